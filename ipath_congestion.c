@@ -37,30 +37,41 @@ static struct ipath_throttle *throttle_of(struct ipath_qp *qp, struct ipath_cong
 	return throttle;
 }
 
-/* Returns whether the packet must wait. If so, the QP's alarm is set. */
-bool ipath_congestion_holds(struct ipath_qp *qp, const struct ipath_outgoing *out, unsigned int sl)
+/* Returns when the packet may go, and charges its flow for it. */
+static ktime_t book(struct ipath_qp *qp, const struct ipath_outgoing *out, unsigned int sl,
+		    ktime_t now)
 {
+	/* A byte takes 4 ns at 2.5 Gb/s. */
+	u64 packet_ns = 4 * ipath_frame_bytes(&out->frame) / READ_ONCE(out->port->rate);
 	struct ipath_congestion *cc = &out->port->congestion;
 	struct ipath_throttle *throttle;
-	ktime_t now = ktime_get(), next;
+	ktime_t departure;
+	u16 entry;
 
 	spin_lock(&cc->lock);
 	throttle = throttle_of(qp, cc, sl, now);
-	next = throttle->next;
-	if (!ktime_before(now, next)) {
-		u16 entry = cc->table[throttle->index];
-		/* A byte takes 4 ns at 2.5 Gb/s. */
-		u64 packet_ns = 4 * ipath_frame_bytes(&out->frame) / READ_ONCE(out->port->rate);
-		u64 delay = packet_ns * FIELD_GET(CCT_MULTIPLIER, entry) >>
-			    FIELD_GET(CCT_SHIFT, entry);
-
-		throttle->next = ktime_add_ns(max(next, ktime_sub_ns(now, SLACK_NS)), delay);
-	}
+	entry = cc->table[throttle->index];
+	departure = max(throttle->next, ktime_sub_ns(now, SLACK_NS));
+	throttle->next = ktime_add_ns(departure, packet_ns * FIELD_GET(CCT_MULTIPLIER, entry) >>
+						 FIELD_GET(CCT_SHIFT, entry));
 	spin_unlock(&cc->lock);
+	return departure;
+}
 
-	if (!ktime_before(now, next))
+/*
+ * Returns whether the packet must wait. If so, the QP's alarm is set. A QP keeps
+ * its booking until the caller has sent the packet and cleared s_departure. So
+ * the QPs of one flow take turns, and a packet that finds no room pays once.
+ */
+bool ipath_congestion_holds(struct ipath_qp *qp, const struct ipath_outgoing *out, unsigned int sl)
+{
+	ktime_t now = ktime_get();
+
+	if (!qp->s_departure)
+		qp->s_departure = book(qp, out, sl, now);
+	if (!ktime_before(now, qp->s_departure))
 		return false;
-	ipath_send_alarm(qp, next);
+	ipath_send_alarm(qp, qp->s_departure);
 	return true;
 }
 

@@ -20,7 +20,7 @@
 /* How far a flow, which is a QP or a service level, has been slowed down. */
 struct ipath_throttle {
 	ktime_t recovered;	/* when @index last had its step down */
-	ktime_t next;		/* the earliest time for a packet */
+	ktime_t next;		/* the earliest time that is not booked */
 	u16 index;
 };
 

@@ -132,11 +132,24 @@ static enum ipath_step by_sdma(struct ipath_qp *qp, struct ipath_outgoing *out)
 	return IPATH_STEPPED;
 }
 
+static enum ipath_step by_either(struct ipath_qp *qp, struct ipath_outgoing *out)
+{
+	if (out->frame.payload_bytes <= IPATH_MAX_PIO_PAYLOAD && !out->backlog &&
+	    ipath_sdma_done(qp->dev->chip, qp->s_ticket)) {
+		enum ipath_step step = by_pio(out);
+
+		if (step != IPATH_BLOCKED)
+			return step;
+	}
+	return by_sdma(qp, out);
+}
+
 static enum ipath_step to_wire(struct ipath_qp *qp, struct ipath_outgoing *out)
 {
 	struct ipath_chip *chip = qp->dev->chip;
 	unsigned int sl = sl_of(out);
 	enum ipath_step step;
+	bool paced;
 
 	if (qp->ibqp.qp_type == IB_QPT_SMI) {
 		step = by_pio(out);
@@ -150,17 +163,15 @@ static enum ipath_step to_wire(struct ipath_qp *qp, struct ipath_outgoing *out)
 		return IPATH_BLOCKED;
 	}
 
-	if (ipath_congestion_on(out->port, sl) && out->frame.payload_bytes &&
-	    qp->ibqp.qp_type != IB_QPT_GSI && ipath_congestion_holds(qp, out, sl))
+	paced = ipath_congestion_on(out->port, sl) && out->frame.payload_bytes &&
+		qp->ibqp.qp_type != IB_QPT_GSI;
+	if (paced && ipath_congestion_holds(qp, out, sl))
 		return IPATH_BLOCKED;
 
-	if (out->frame.payload_bytes <= IPATH_MAX_PIO_PAYLOAD && !out->backlog &&
-	    ipath_sdma_done(chip, qp->s_ticket)) {
-		step = by_pio(out);
-		if (step != IPATH_BLOCKED)
-			return step;
-	}
-	return by_sdma(qp, out);
+	step = by_either(qp, out);
+	if (paced && step != IPATH_BLOCKED)
+		qp->s_departure = 0;
+	return step;
 }
 
 /* A packet that the link cannot take is lost, as it might be on the wire. */

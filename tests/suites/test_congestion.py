@@ -5,6 +5,7 @@ import collections
 import re
 import time
 
+from lab import perftest
 from lab.options import Options
 
 from .base import LabCase
@@ -35,10 +36,10 @@ class CongestionCase(LabCase):
         return f"SS {self.switch} 0x14 0 0 {threshold} 0 0 0:0 0"
 
     def card(self, node, multipliers=(0, 0), control=BY_QP, levels=1, timer=0, increase=1,
-             trigger=0):
+             trigger=0, minimum=0):
         table = " ".join(f"0:{multiplier}" for multiplier in multipliers)
         return (f"CT {self.lids[node]} {len(multipliers) - 1} 0 {table}",
-                f"CS {self.lids[node]} {control} {levels} {timer} {increase} {trigger} 0")
+                f"CS {self.lids[node]} {control} {levels} {timer} {increase} {trigger} {minimum}")
 
     def queue(self, node):
         return {name: int(value)
@@ -120,6 +121,29 @@ class Notifications(CongestionCase):
         self.turn_on(multipliers=(0, 16000), control=BY_LEVEL, trigger=1, timer=1000)
         self.congest("--ops write")
         self.assertGreater(events(), 0)
+
+    def test_the_qps_of_a_slowed_level_take_turns(self):
+        def destinations():
+            trace = "\n".join(self.lab.control("@1 trace show"))
+            seen.extend(packet[26:32] for packet in re.findall(r"hex=(\w+) length=4\d{3}", trace))
+            return seen
+
+        seen = []
+        self.turn_on(multipliers=(0, 16000), control=BY_LEVEL, minimum=1)
+        self.lab.control("@1 trace on")
+        # UC, because ACKs would shuffle the QPs. Each has 20 s of packets.
+        words = ["ib_write_bw", *perftest.OPTIONS, "--connection=UC", "--qp=2", "--size=1048576",
+                 "--iters=5", "--mtu=4096"]
+        jobs = [self.lab.start(words)]
+        self.sh(["ipath-listening"])
+        jobs.append(self.lab.start([*words, "node0"], 1))
+        self.wait_until(lambda: len(set(destinations())) == 2, "both QPs have sent")
+        seen.clear()
+        self.wait_until(lambda: len(destinations()) >= 40, "they have gone on")
+        self.turn_on()
+        self.succeed(jobs)
+        self.assertEqual([count > 10 for count in collections.Counter(seen[:40]).values()],
+                         [True, True], seen)
 
     def test_ibccquery_reads_back_what_ibccconfig_sets(self):
         lid = self.lids[1]
