@@ -147,6 +147,8 @@ struct ipath_port {
 	/* For the link and all that management can set. */
 	struct mutex mutex;
 	bool open;			/* events may be dispatched */
+	bool renamed;			/* while it was not Active */
+	bool new_system_guid;		/* likewise */
 	struct ipath_link_status link;
 	struct ipath_link_config config;
 	struct ipath_vl_weight vl_weights[2][IPATH_VL_ARB_ENTRIES];	/* low, high */
@@ -300,6 +302,7 @@ extern struct ib_client ipath_trap_client;
 void ipath_traps_init(struct ipath_port *port);
 void ipath_trap_change(struct ipath_port *port, bool description);
 void ipath_trap_system_guid(struct ipath_port *port);
+void ipath_traps_activate(struct ipath_port *port);
 
 /* ipath_verbs.c */
 int ipath_verbs_register(struct ipath_device *dev);

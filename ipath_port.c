@@ -51,8 +51,10 @@ void ipath_port_refresh(struct ipath_port *port)
 
 	if (link->state < before)
 		ipath_sdma_discard(port->dev->chip, port->index);
-	if (link->state == IB_PORT_ACTIVE && before != IB_PORT_ACTIVE)
+	if (link->state == IB_PORT_ACTIVE && before != IB_PORT_ACTIVE) {
 		ipath_port_event(port, IB_EVENT_PORT_ACTIVE);
+		ipath_traps_activate(port);
+	}
 	if (link->state != IB_PORT_ACTIVE && before == IB_PORT_ACTIVE)
 		ipath_port_event(port, IB_EVENT_PORT_ERR);
 }

@@ -34,7 +34,6 @@ static struct ib_mad_notice_attr *begin(struct ipath_port *port, enum ipath_trap
 	u8 type = kinds[kind].type;
 
 	lockdep_assert_held(&traps->lock);
-	/* A manager that has yet to activate the port will find everything out. */
 	if (!traps->agent || READ_ONCE(port->state) != IB_PORT_ACTIVE)
 		return NULL;
 	/* The first violation is the one to know of, and the last change. */
@@ -58,6 +57,8 @@ void ipath_trap_change(struct ipath_port *port, bool description)
 	struct ib_mad_notice_attr *notice;
 
 	lockdep_assert_held(&port->mutex);
+	if (description)
+		port->renamed = port->state != IB_PORT_ACTIVE;
 	spin_lock_irq(&port->traps.lock);
 	description |= pending->tid && pending->notice.details.ntc_144.change_flags;
 	notice = begin(port, IPATH_TRAP_CHANGE);
@@ -76,6 +77,8 @@ void ipath_trap_system_guid(struct ipath_port *port)
 {
 	struct ib_mad_notice_attr *notice;
 
+	lockdep_assert_held(&port->mutex);
+	port->new_system_guid = port->state != IB_PORT_ACTIVE;
 	spin_lock_irq(&port->traps.lock);
 	notice = begin(port, IPATH_TRAP_SYSTEM_GUID);
 	if (notice) {
@@ -83,6 +86,18 @@ void ipath_trap_system_guid(struct ipath_port *port)
 		notice->details.ntc_145.new_sys_guid = READ_ONCE(port->dev->system_guid);
 	}
 	spin_unlock_irq(&port->traps.lock);
+}
+
+/*
+ * The manager may have read these before they changed. The capabilities need no
+ * trap: it finds them in the answer to the Set that activates the port.
+ */
+void ipath_traps_activate(struct ipath_port *port)
+{
+	if (port->renamed)
+		ipath_trap_change(port, true);
+	if (port->new_system_guid)
+		ipath_trap_system_guid(port);
 }
 
 void ipath_trap_mkey(struct ipath_port *port, const struct ib_smp *smp, u16 slid, __be64 mkey)

@@ -118,6 +118,11 @@ class Base(LabCase):
         self.assertEqual((trap.dlid, trap.number(1, 3), trap.number(6, 2)), (self.sm, 1, self.ours))
         return trap
 
+    def wait_for_port_2(self):
+        self.wait_for_links()
+        self.wait_until(lambda: self.lab.run(f"smpquery nodeinfo {self.second}").status == 0,
+                        "the switch has its route again")
+
     def watch_events(self):
         job = self.lab.start(["ibv_asyncwatch"], 1)
         self.addCleanup(job.kill)
@@ -136,18 +141,20 @@ class Tools:
                      f"GID fe80::11:7500:10:100 LID start {self.ours:#x} end {self.ours:#x}",
                      f"GID fe80::11:7500:10:101 LID start {self.second:#x} end {self.second:#x}"):
             self.assertIn(line, [" ".join(line.split()) for line in output.splitlines()])
-        self.assertRegex(output, rf"sm lid {self.sm} sm guid {guid(0):#x},.* SMINFO_MASTER")
+        for text in output, self.sh(f"sminfo {PATIENT}"):
+            self.assertRegex(text, rf"sm lid {self.sm} sm guid {guid(0):#x},.* SMINFO_MASTER")
 
     def test_saquery(self):
-        record = fields(self.sh(f"saquery {PATIENT} {self.second}; "
-                                f"saquery {PATIENT} -p --src-to-dst {self.sm}:{self.second}", 1))
         wanted = dict(node_guid=f"{guid(1):#018x}", port_guid=f"{guid(1, 2):#018x}", port_num="2",
                       device_id="0x7322", dgid="fe80::11:7500:10:101", dlid=str(self.second),
                       mtu="0x85", rate="0x87")
-        self.assertEqual({name: record[name] for name in wanted}, wanted)
+        for node in 0, 1:
+            record = fields(self.sh(f"saquery {PATIENT} {self.second}; saquery {PATIENT} -p "
+                                    f"--src-to-dst {self.sm}:{self.second}", node))
+            self.assertEqual({name: record[name] for name in wanted}, wanted)
 
     def test_ibping(self):
-        for server, client in (1, 2), (2, 1):
+        for server, client in (1, 2), (2, 1), (0, 0):
             job = self.lab.start(["ibping", "-S"], server)
             self.addCleanup(job.kill)
             # Nothing tells when the server has registered.
@@ -188,9 +195,7 @@ class Tools:
                 self.sh(f"ibportstate {PATIENT} {self.ours} 2 enable")
                 self.wait_until(lambda: self.port_info(2)["state"] == 2, "it has trained")
                 self.assertEqual(self.sh(f"cat {DEVICE}/ports/2/rate", 1), f"{rate}\n")
-        self.wait_for_links()
-        self.wait_until(lambda: self.lab.run(f"smpquery nodeinfo {self.second}").status == 0,
-                        "the switch has its route again")
+        self.wait_for_port_2()
 
 
 class SubnetAgent:
@@ -208,6 +213,11 @@ class SubnetAgent:
                 self.assertEqual((info["mkey"], info["mkey_violations"], info["high_limit"]),
                                  (KEY, 2, 0))
                 self.assertEqual(self.port_info(1)["mkey_violations"], 0)
+
+    def test_port_1_guards_the_way_to_port_2(self):
+        with self.in_charge(), self.locked(self.ours, protection=2):
+            self.assertIsNone(self.manager.try_ask(self.ours, GET, PORT_INFO, 2, right_key=KEY))
+            self.assertEqual(self.port_info(2, key=KEY)["lid"], self.second)
 
     def test_a_trap_of_port_2_hides_a_key_that_port_1_accepted(self):
         with self.in_charge(), self.locked(self.second, protection=2):
@@ -306,6 +316,14 @@ class SubnetAgent:
                     self.smp(SET, attribute, modifier, before)
                     self.assertEqual(after[:64], data.ljust(64, b"\0"))
 
+    def test_a_new_guid_reaches_the_gid_table(self):
+        """ib_core reads the table anew on GID_CHANGE, and keeps that event to itself."""
+        with self.in_charge():
+            for alias, wanted in (11, "0000:000b\n"), (0, "0000:0000\n"):
+                self.smp(SET, GUIDS, 0, struct.pack(">2Q", guid(1), alias))
+                self.wait_until(lambda: self.sh(f"cat {DEVICE}/ports/1/gids/1", 1).endswith(wanted),
+                                f"GID 1 ends in {wanted}")
+
     def test_client_reregistration(self):
         with self.in_charge():
             events = self.watch_events()
@@ -358,6 +376,18 @@ class Traps:
             finally:
                 holder.feed(b"")
                 self.succeed([holder])
+
+    def test_a_description_that_changes_during_a_sweep_is_trapped(self):
+        """The manager may have read the old one, and yet the port is not Active."""
+        with self.opensm_paused():
+            self.smp(SET, PORT_INFO, 2, self.port_info(2).but(state=1))
+            self.wait_until(lambda: self.port_info(2)["state"] == 2, "port 2 is in Init")
+            self.sh(f'read name <{DEVICE}/node_desc; printf %s "$name" >{DEVICE}/node_desc', 1)
+            self.manager.forget()
+        self.wait_for_port_2()
+        while (trap := self.manager.next_trap(self.second)).trap != 144:
+            pass
+        self.assertEqual(struct.unpack_from(">2xHxB4xH", trap.data, 10), (self.second, 1, 1))
 
     def test_a_trap_repeats_until_it_is_repressed(self):
         def next_trap():
@@ -451,6 +481,12 @@ class PerformanceAgent:
             self.assertEqual({name: shown[name] for name in IN_SYSFS},
                              {name: after[file] for name, file in IN_SYSFS.items()})
             self.assertGreater(shown["PortRcvPkts"], 3)
+
+            # From afar, the tool's own requests count: one for ClassPortInfo, and the query.
+            afar = f"-x {self.ours} 1"
+            self.assertEqual(self.perfquery(afar, 2)["PortRcvPkts"], shown["PortRcvPkts"] + 2)
+            self.perfquery(f"-R {afar}", 2)
+            self.assertEqual(self.perfquery(afar, 2)["PortRcvPkts"], 2)
 
             self.perfquery("-x -R", 1)
             self.assertEqual(self.perfquery("-x", 1)["PortRcvData"], 0)
