@@ -196,7 +196,7 @@ class Engine(Fuzzing, DiagCase):
 
 
 class LongEngine(Fuzzing, DiagCase):
-    seconds = 400
+    seconds = 550
     long = True
 
     def kernel_kib(self):

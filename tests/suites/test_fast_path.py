@@ -119,6 +119,14 @@ class Calls(LabCase):
         self.assertGreaterEqual(calls["ipath_sdma_repeat [ib_ipath]"], 50)
         self.assertLess(calls["ipath_sdma_queue [ib_ipath]"], 4 * 50)
 
+    def test_a_stream_of_middles_is_not_parsed_one_by_one(self):
+        profiler = Profiler(self.lab, 0)
+        first = profiler.snapshot()
+        self.perftest("ib_write_bw", "-s", "1048576", "-n", "20", "--mtu=4096", "--noPeak")
+        calls = profiler.between(first, profiler.snapshot()).calls
+        # The first packet of each batch is, and a message has 256.
+        self.assertIn(calls["ipath_packet_parse [ib_ipath]"], range(20, 20 * 256 // 2))
+
 
 class Contexts(LabCase):
     options = Options(cpus=2)
