@@ -72,7 +72,7 @@ BANDWIDTHS = [Measure(f"ib_{verb}_bw", 65536, 8000, BANDWIDTH)
               for verb in ("write", "read", "send")]
 SMALL_WRITES = Measure("ib_write_bw", 64, 64000, RATE)
 # For how many packets each is watched: far more than perftest has posted but not sent.
-PROFILED = {LATENCIES[0]: 4000, SMALL_WRITES: 16000, BANDWIDTHS[0]: 64000}
+PROFILED = {LATENCIES[0]: 8000, SMALL_WRITES: 64000, BANDWIDTHS[0]: 256000}
 
 
 @contextlib.contextmanager
@@ -105,7 +105,7 @@ def qib(results: Results) -> None:
 def costs(results: Results) -> None:
     """The plugin slows the guests down, so these labs give no times."""
     def sample(side: Side, executed: samples.Executed, measure: Measure) -> Sample:
-        profile = executed.profile(measure.words(side), PROFILED[measure])
+        profile = executed.profile(measure.words(side), int(PROFILED[measure] * side.share))
         results.profiles.setdefault(f"{measure.title}: {side.name}", Profile()).add(profile)
         return samples.costs(profile)
 
@@ -131,6 +131,8 @@ def workloads(results: Results) -> None:
     with running(*sides, quiet=False) as (ours, theirs):
         for node in samples.NODES:
             samples.sh(ours, "tools/workloads/ipoib connected", node)
+            # Without offloads, only an MTU like IPoIB's gives TCP segments of the same size.
+            samples.sh(theirs, "ip link set eth0 mtu 65520", node)
         samples.sh(ours, "until ping -c 1 -W 2 node0-ib; do sleep 0.1; done", 1)
         results.begin("workloads", SHM.name, "virtio-net, rxe")
         results.measure("iperf3", partial(samples.iperf, ours, "node0-ib"),
@@ -165,7 +167,10 @@ def alone(results: Results) -> None:
     with running(SHM) as (lab,):
         results.begin("alone", SHM.name)
         results.measure("99th percentile of ib_send_lat beside a bulk QP",
-                        partial(samples.beside_bulk, lab))
+                        partial(samples.beside_bulk, lab),
+                        targets={"time slices": Target(most=1, absolute=True)})
+        results.measure("99th percentile of ib_send_lat by itself",
+                        partial(samples.tail_latency, lab))
         results.measure("kernel memory of a QP", partial(memory, lab, 10000, 0, 0),
                         targets={"bytes": Target(most=2048, absolute=True)})
         results.measure("kernel memory of a registered page", partial(memory, lab, 0, 20, 50000),

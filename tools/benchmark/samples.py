@@ -26,6 +26,7 @@ LOCKS = re.compile(r"_raw_(spin|read|write)_(try)?lock\w*|mutex_(try)?lock\w*|do
 COPIES = re.compile(r"_*(memcpy|memmove)(_orig|_erms|_toio)?|rep_movs_alternative")
 POST = "ib_uverbs_post_send [ib_uverbs]"
 TIME_SLICE_MIB = 16 * 4096 / (1 << 20)
+STRIDE_PACKETS = 4096
 
 
 def finish(job: Job) -> str:
@@ -94,6 +95,15 @@ def timed(lab: Lab, words: Sequence[str], figure: str, messages: int = 0) -> Sam
     return sample
 
 
+def _await_packets(lab: Lab, packets: int, jobs: list[Job]) -> None:
+    goal = _chip_counts(lab)["packets_sent"] + packets
+    deadline = time.monotonic() + PATIENCE
+    while _chip_counts(lab)["packets_sent"] < goal:
+        if any(job.ended for job in jobs) or time.monotonic() > deadline:
+            raise LabError(" ".join(f"perftest has stopped: {jobs[1]}".split()))
+        time.sleep(0.1)
+
+
 class Executed:
     """What the kernels of a lab with a profile execute while perftest is in its stride."""
 
@@ -102,12 +112,7 @@ class Executed:
         self._profilers = [Profiler(lab, node) for node in NODES]
 
     def _snapshots(self, packets: int, jobs: list[Job]) -> list[bytes]:
-        goal = _chip_counts(self._lab)["packets_sent"] + packets
-        deadline = time.monotonic() + PATIENCE
-        while _chip_counts(self._lab)["packets_sent"] < goal:
-            if any(job.ended for job in jobs) or time.monotonic() > deadline:
-                raise LabError(" ".join(f"perftest has stopped: {jobs[1]}".split()))
-            time.sleep(0.1)
+        _await_packets(self._lab, packets, jobs)
         return [profiler.snapshot() for profiler in self._profilers]
 
     def profile(self, words: Sequence[str], packets: int) -> Profile:
@@ -132,17 +137,26 @@ def costs(profile: Profile) -> Sample:
     }
 
 
+def tail_latency(lab: Lab) -> Sample:
+    with _pair(lab, ["ib_send_lat", "--events", "--size=2", "--iters=500"]) as jobs:
+        tail = _row(jobs).figure(perftest.LATENCY_99)
+    return None if tail is None else {LATENCY: tail}
+
+
 def beside_bulk(lab: Lab) -> Sample:
     """Both programs sleep for their completions, so that neither waits for the guest's CPU."""
     bulk = ["ib_send_bw", "--events", "--size=65536", "--noPeak"]
-    with _pair(lab, [*bulk, "--iters=100000000"], port=18516):
+    with _pair(lab, [*bulk, "--iters=100000000"], port=18516) as jobs:
+        _await_packets(lab, STRIDE_PACKETS, jobs)
         start, before = time.monotonic(), lab.counters(1)["sdma_bytes"]
-        with _pair(lab, ["ib_send_lat", "--events", "--size=2", "--iters=500"]) as jobs:
-            tail = _row(jobs).figure(perftest.LATENCY_99)
+        tail = tail_latency(lab)
         rate = (lab.counters(1)["sdma_bytes"] - before) / (1 << 20) / (time.monotonic() - start)
+        # The figure stands only if the bulk QP is still sending.
+        _await_packets(lab, STRIDE_PACKETS, jobs)
     if tail is None:
         return None
-    return {"us": tail, "time slices": tail / 1e6 / (TIME_SLICE_MIB / rate), "bulk MiB/s": rate}
+    return {**tail, "time slices": tail[LATENCY] / 1e6 / (TIME_SLICE_MIB / rate),
+            "bulk MiB/s": rate}
 
 
 def iperf(lab: Lab, address: str) -> Sample:
