@@ -16,6 +16,8 @@
 
 /* A flow may make up for a timer that was this late. */
 #define SLACK_NS	(100 * NSEC_PER_USEC)
+/* How far ahead a flow is booked: all that QPs which leave, or an old table, can cost it. */
+#define HORIZON_NS	(100 * NSEC_PER_MSEC)
 
 static struct ipath_throttle *throttle_of(struct ipath_qp *qp, struct ipath_congestion *cc,
 					  unsigned int sl, ktime_t now)
@@ -37,7 +39,7 @@ static struct ipath_throttle *throttle_of(struct ipath_qp *qp, struct ipath_cong
 	return throttle;
 }
 
-/* Returns when the packet may go, and charges its flow for it. */
+/* Returns the packet's departure and charges its flow, or else returns when to ask again. */
 static ktime_t book(struct ipath_qp *qp, const struct ipath_outgoing *out, unsigned int sl,
 		    ktime_t now)
 {
@@ -45,17 +47,22 @@ static ktime_t book(struct ipath_qp *qp, const struct ipath_outgoing *out, unsig
 	u64 packet_ns = 4 * ipath_frame_bytes(&out->frame) / READ_ONCE(out->port->rate);
 	struct ipath_congestion *cc = &out->port->congestion;
 	struct ipath_throttle *throttle;
-	ktime_t departure;
-	u16 entry;
+	ktime_t when;
 
 	spin_lock(&cc->lock);
 	throttle = throttle_of(qp, cc, sl, now);
-	entry = cc->table[throttle->index];
-	departure = max(throttle->next, ktime_sub_ns(now, SLACK_NS));
-	throttle->next = ktime_add_ns(departure, packet_ns * FIELD_GET(CCT_MULTIPLIER, entry) >>
-						 FIELD_GET(CCT_SHIFT, entry));
+	when = ktime_sub_ns(throttle->next, HORIZON_NS);
+	if (!ktime_before(now, when)) {
+		u16 entry = cc->table[throttle->index];
+		u64 delay = packet_ns * FIELD_GET(CCT_MULTIPLIER, entry) >>
+			    FIELD_GET(CCT_SHIFT, entry);
+
+		when = max(throttle->next, ktime_sub_ns(now, SLACK_NS));
+		throttle->next = ktime_add_ns(when, delay);
+		qp->s_departure = when;
+	}
 	spin_unlock(&cc->lock);
-	return departure;
+	return when;
 }
 
 /*
@@ -65,13 +72,11 @@ static ktime_t book(struct ipath_qp *qp, const struct ipath_outgoing *out, unsig
  */
 bool ipath_congestion_holds(struct ipath_qp *qp, const struct ipath_outgoing *out, unsigned int sl)
 {
-	ktime_t now = ktime_get();
+	ktime_t now = ktime_get(), when = qp->s_departure ?: book(qp, out, sl, now);
 
-	if (!qp->s_departure)
-		qp->s_departure = book(qp, out, sl, now);
-	if (!ktime_before(now, qp->s_departure))
+	if (!ktime_before(now, when))
 		return false;
-	ipath_send_alarm(qp, qp->s_departure);
+	ipath_send_alarm(qp, when);
 	return true;
 }
 

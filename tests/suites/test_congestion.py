@@ -179,6 +179,27 @@ class Notifications(CongestionCase):
             self.configure(f"-c 0x1234 CK {lid} 0 0 0 0")
 
 
+class Crowd(CongestionCase):
+    options = Options(ipoib=False, switch=True)
+    long = True
+    seconds = 60
+
+    def test_qps_that_leave_take_their_turns_with_them(self):
+        """A turn for each of them would take 80 s."""
+        self.configure(*self.card(1, (0, 16000), BY_LEVEL, minimum=1))
+        goal = self.lab.counters(1)["sdma_packets"] + 300
+        jobs = [job for port in range(18601, 18606) for job in self.start_traffic(
+            f"--qps 1000 --messages 1000 --ops write --size 4k --mtu 4096 --tcp-port {port}")]
+        self.wait_until(lambda: any(job.ended for job in jobs)
+                        or self.lab.counters(1)["sdma_packets"] > goal, "the crowd sends")
+        for job in jobs:
+            self.assertFalse(job.ended, job)
+        for job in jobs:
+            job.kill()
+            job.wait()
+        self.traffic(4, "--ops write --size 4k --stall 30")
+
+
 class ThreeSenders(CongestionCase):
     """The outcome depends on the host's speed: the senders must be able to outrun the link."""
 
