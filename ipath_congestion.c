@@ -16,7 +16,7 @@
 
 /* A flow may make up for a timer that was this late. */
 #define SLACK_NS	(100 * NSEC_PER_USEC)
-/* How far ahead a flow is booked: all that QPs which leave, or an old table, can cost it. */
+/* No departure is booked further ahead, so QPs that leave, or an old table, cost a flow little. */
 #define HORIZON_NS	(100 * NSEC_PER_MSEC)
 
 static struct ipath_throttle *throttle_of(struct ipath_qp *qp, struct ipath_congestion *cc,
@@ -59,20 +59,22 @@ static ktime_t book(struct ipath_qp *qp, const struct ipath_outgoing *out, unsig
 
 		when = max(throttle->next, ktime_sub_ns(now, SLACK_NS));
 		throttle->next = ktime_add_ns(when, delay);
-		qp->s_departure = when;
+		qp->s_departures[out->request] = when;
 	}
 	spin_unlock(&cc->lock);
 	return when;
 }
 
 /*
- * Returns whether the packet must wait. If so, the QP's alarm is set. A QP keeps
- * its booking until the caller has sent the packet and cleared s_departure. So
- * the QPs of one flow take turns, and a packet that finds no room pays once.
+ * Returns whether the packet must wait. If so, the QP's alarm is set. A booking
+ * stands until the caller has sent the packet and cleared it, and RC's requester
+ * and responder have one each. So all who share a flow take turns, and a packet
+ * that finds no room pays once.
  */
 bool ipath_congestion_holds(struct ipath_qp *qp, const struct ipath_outgoing *out, unsigned int sl)
 {
-	ktime_t now = ktime_get(), when = qp->s_departure ?: book(qp, out, sl, now);
+	ktime_t now = ktime_get();
+	ktime_t when = qp->s_departures[out->request] ?: book(qp, out, sl, now);
 
 	if (!ktime_before(now, when))
 		return false;

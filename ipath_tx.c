@@ -170,7 +170,7 @@ static enum ipath_step to_wire(struct ipath_qp *qp, struct ipath_outgoing *out)
 
 	step = by_either(qp, out);
 	if (paced && step != IPATH_BLOCKED)
-		qp->s_departure = 0;
+		qp->s_departures[out->request] = 0;
 	return step;
 }
 

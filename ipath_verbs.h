@@ -244,7 +244,7 @@ struct ipath_qp {
 	u64 s_ticket;		/* of the newest packet in an SDMA ring */
 	u64 s_final_nak;	/* for a READ whose region has gone */
 	struct ipath_throttle s_throttle;
-	ktime_t s_departure;	/* that congestion control has given the next packet, or 0 */
+	ktime_t s_departures[2];	/* booked, or 0; [1] is for RC's requester */
 	u8 s_reads;		/* READs and atomics in flight */
 	u8 s_retries;
 	u8 s_rnr_retries;

@@ -11,7 +11,7 @@ from lab.options import Options
 from .base import LabCase
 from .mads import PATIENT, fields
 
-ACK, CNP = 0x11, 0x80
+READ_RESPONSE_FIRST, ACK, CNP = 0x0d, 0x11, 0x80
 BECN = 0x40
 BY_QP, BY_LEVEL = 0, 1
 
@@ -122,28 +122,42 @@ class Notifications(CongestionCase):
         self.congest("--ops write")
         self.assertGreater(events(), 0)
 
-    def test_the_qps_of_a_slowed_level_take_turns(self):
-        def destinations():
+    def slow_down_node1(self):
+        self.turn_on(multipliers=(0, 16000), control=BY_LEVEL, minimum=1)
+        self.lab.control("@1 trace on")
+
+    def assert_turns(self, jobs, sender_of):
+        """Node 1's full packets have two senders, each with 20 s of them."""
+        def senders():
             trace = "\n".join(self.lab.control("@1 trace show"))
-            seen.extend(packet[26:32] for packet in re.findall(r"hex=(\w+) length=4\d{3}", trace))
+            seen.extend(map(sender_of, re.findall(r"hex=(\w+) length=4\d{3}", trace)))
             return seen
 
         seen = []
-        self.turn_on(multipliers=(0, 16000), control=BY_LEVEL, minimum=1)
-        self.lab.control("@1 trace on")
-        # UC, because ACKs would shuffle the QPs. Each has 20 s of packets.
+        self.wait_until(lambda: len(set(senders())) == 2, "both have sent")
+        seen.clear()
+        self.wait_until(lambda: len(senders()) >= 40, "they have gone on")
+        self.turn_on()
+        self.succeed(jobs)
+        self.assertEqual([count > 10 for count in collections.Counter(seen[:40]).values()],
+                         [True, True], seen)
+
+    def test_the_qps_of_a_slowed_level_take_turns(self):
+        self.slow_down_node1()
+        # UC, because ACKs would shuffle the QPs.
         words = ["ib_write_bw", *perftest.OPTIONS, "--connection=UC", "--qp=2", "--size=1048576",
                  "--iters=5", "--mtu=4096"]
         jobs = [self.lab.start(words)]
         self.sh(["ipath-listening"])
         jobs.append(self.lab.start([*words, "node0"], 1))
-        self.wait_until(lambda: len(set(destinations())) == 2, "both QPs have sent")
-        seen.clear()
-        self.wait_until(lambda: len(destinations()) >= 40, "they have gone on")
-        self.turn_on()
-        self.succeed(jobs)
-        self.assertEqual([count > 10 for count in collections.Counter(seen[:40]).values()],
-                         [True, True], seen)
+        self.assert_turns(jobs, lambda packet: packet[26:32])
+
+    def test_requests_and_responses_of_a_slowed_qp_take_turns(self):
+        self.slow_down_node1()
+        # With this seed node 0 reads and node 1 writes.
+        jobs = self.start_traffic("--both --messages 2 --ops read,write --size 5m --mtu 4096 "
+                                  "--ack-timeout 0 --seed 3")
+        self.assert_turns(jobs, lambda packet: int(packet[16:18], 16) >= READ_RESPONSE_FIRST)
 
     def test_ibccquery_reads_back_what_ibccconfig_sets(self):
         lid = self.lids[1]
