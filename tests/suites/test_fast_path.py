@@ -151,10 +151,10 @@ class Locks(LabCase):
 
     def acquisitions(self):
         """Return how often each class of lock has been taken, for reading or writing."""
-        taken = {}
+        taken = collections.Counter()
         for name, figures in re.findall(r"(?m)^ *(\S.*?)(?:-[RW])?:((?: +[\d.]+){12})$",
                                         self.sh("cat /proc/lock_stat")):
-            taken[name] = taken.get(name, 0) + int(figures.split()[7])
+            taken[name] += int(figures.split()[7])
         return taken
 
     def let_management_end(self):
@@ -178,47 +178,47 @@ class Locks(LabCase):
         yield
         self.sh("echo 0 >/proc/sys/kernel/lock_stat")
 
-    def test_a_lone_message_takes_five_locks(self):
-        """The QP's to post and for the ACK, that of the PIO buffers, and a CQ's at each end."""
+    def during_lone_messages(self, messages):
+        self.sh("echo 0 >/proc/lock_stat")
+        with self.recording():
+            self.perftest("ib_send_lat", "-n", str(messages))
+        return self.acquisitions()
+
+    def during_writes(self):
+        jobs = self.start_traffic("--messages 1000000000 --ops write --size 1-10k --qps 2 "
+                                  f"{NO_RETRANSMISSION}")
+        self.let_packets_arrive(1000, jobs)
+        before = self.acquisitions()
+        with self.growth(self.driver_counters, 0) as counters, self.recording():
+            self.let_packets_arrive(2000, jobs)
+        taken = self.acquisitions() - before
+        for job in jobs:
+            job.kill()
+            job.wait()
+        self.assertGreater(counters["acks_from_interrupt"], 0)
+        self.assertTrue(taken)
+        return taken
+
+    def driver_classes(self):
+        """Unload the driver and see which go. Names do not tell: workqueues have a pool->lock."""
+        before = set(self.acquisitions())
+        self.sh(["rmmod", "ib_ipath"])
+        # Not locks, but lockdep's marks for the periodic patrol. Other work has marks of its own.
+        return {name for name in before - set(self.acquisitions())
+                if "chip->health.pat" not in name and name != "(wq_completion)ipath_chip"}
+
+    def test_a_lone_message_takes_five_locks_and_the_responder_of_writes_none(self):
         messages = 500
         with self.opensm_paused():
             self.let_management_end()
-            self.sh("echo 0 >/proc/lock_stat")
-            with self.recording():
-                self.perftest("ib_send_lat", "-n", str(messages))
+            lone, writes = self.during_lone_messages(messages), self.during_writes()
+        ours = self.driver_classes()
+
         taken = collections.Counter()
-        for name, count in self.acquisitions().items():
-            # The scheduler has an rq too, and lockdep numbers the classes that share a name.
-            if re.match(r"&(qp|cq|srq|mr|rx|pool|sdma|shm)->|&rq->lock|&dev->wait_", name):
-                taken[name.partition("#")[0]] += count / messages
+        for name in ours & set(lone):
+            # Lockdep numbers the classes that share a name.
+            taken[name.partition("#")[0]] += lone[name] / messages
+        # The QP's to post and for the ACK, that of the PIO buffers, and a CQ's at each end.
         self.assertEqual({name: round(count) for name, count in taken.items() if round(count)},
                          {"&qp->s_lock": 2, "&pool->lock": 1, "&cq->lock": 2})
-
-    # This one unloads the driver, and comes last by its name.
-    def test_the_responder_takes_no_lock_for_writes(self):
-        with self.opensm_paused():
-            self.let_management_end()
-            jobs = self.start_traffic("--messages 1000000000 --ops write --size 1-10k --qps 2 "
-                                      f"{NO_RETRANSMISSION}")
-            self.let_packets_arrive(1000, jobs)
-            self.sh("echo 0 >/proc/lock_stat")
-            with self.growth(self.driver_counters, 0) as counters, self.recording():
-                self.let_packets_arrive(2000, jobs)
-            during_writes = self.acquisitions()
-            # Destroying the QPs does take locks, which shows that we would have seen them.
-            with self.recording():
-                for job in jobs:
-                    job.kill()
-                    job.wait()
-
-        # The driver's classes are those that go away with it, whatever their names.
-        recorded = set(self.acquisitions())
-        self.sh(["rmmod", "ib_ipath"])
-        ours = recorded - set(self.acquisitions())
-        self.assertIn("&qp->s_lock", ours)
-        # Not locks, but lockdep's marks for the periodic patrol. Other work has marks of its own.
-        ours = {name for name in ours if "chip->health.pat" not in name}
-        ours.discard("(wq_completion)ipath_chip")
-        self.assertGreater(counters["acks_from_interrupt"], 0)
-        self.assertTrue(any(during_writes.values()))
-        self.assertEqual({name: during_writes[name] for name in ours & set(during_writes)}, {})
+        self.assertEqual({name: writes[name] for name in ours & set(writes)}, {})
