@@ -26,14 +26,31 @@ void ipath_rc_receive(struct ipath_qp *qp, const struct ipath_packet *packet)
 	spin_unlock_irqrestore(&qp->s_lock, flags);
 }
 
-/* While both sides have work each sends one packet, so that neither starves the other. */
+static enum ipath_step request(struct ipath_qp *qp, u32 most)
+{
+	enum ipath_step step = ipath_requester_send(qp, most);
+
+	if (step == IPATH_STEPPED)
+		qp->s_answered_last = false;
+	return step;
+}
+
+/*
+ * While both sides have work each sends one packet, so that neither starves the
+ * other. One that must wait does not hold the other up: each has its own turn
+ * from congestion control, and the ACK timer needs a fresh s_blocked.
+ */
 enum ipath_step ipath_rc_send(struct ipath_qp *qp)
 {
-	enum ipath_step answer, request;
+	enum ipath_step answer, step;
+
+	/* What both wait for may suffice only for the one that asks first. */
+	if (qp->s_blocked && qp->s_answered_last && request(qp, 1) == IPATH_STEPPED)
+		return IPATH_STEPPED;
 
 	answer = ipath_answer_send(qp, ipath_sq_has_work(qp) ? 1 : qp->s_turn);
-	if (answer == IPATH_BLOCKED)
-		return answer;
-	request = ipath_requester_send(qp, answer == IPATH_IDLE ? qp->s_turn : 1);
-	return request == IPATH_IDLE ? answer : request;
+	if (answer == IPATH_STEPPED)
+		qp->s_answered_last = true;
+	step = request(qp, answer == IPATH_IDLE ? qp->s_turn : 1);
+	return answer == IPATH_STEPPED || step == IPATH_IDLE ? answer : step;
 }

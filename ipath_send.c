@@ -112,11 +112,14 @@ static enum hrtimer_restart alarm_fired(struct hrtimer *alarm)
 	return HRTIMER_NORESTART;
 }
 
-/* Runs the loop at @when. Each run sets the alarm anew for what it still waits for. */
+/* Runs the loop at @when, or earlier. Each run sets the alarm for all that it still waits for. */
 void ipath_send_alarm(struct ipath_qp *qp, ktime_t when)
 {
+	struct hrtimer *alarm = &qp->wakers->alarm;
+
 	lockdep_assert_held(&qp->s_lock);
-	hrtimer_start(&qp->wakers->alarm, when, HRTIMER_MODE_ABS);
+	if (!hrtimer_is_queued(alarm) || ktime_before(when, hrtimer_get_expires(alarm)))
+		hrtimer_start(alarm, when, HRTIMER_MODE_ABS);
 }
 
 void ipath_send_await_room(struct ipath_qp *qp, struct ipath_port *port)

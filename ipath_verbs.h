@@ -254,6 +254,7 @@ struct ipath_qp {
 	bool s_gathering;	/* posts wait for the next ACK */
 	bool s_restarted;	/* and nothing acknowledged since */
 	bool s_blocked;	/* a request waits for the card */
+	bool s_answered_last;	/* the responder has sent since the requester did */
 	bool s_timing;
 	bool s_rnr_waiting;
 	bool s_draining;

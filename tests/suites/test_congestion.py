@@ -45,6 +45,36 @@ class CongestionCase(LabCase):
         return {name: int(value)
                 for name, value in map(str.split, self.lab.control(f"@{node} queue show"))}
 
+    def turn_on(self, **settings):
+        self.configure(self.marking(15), *self.card(0), *self.card(1, **settings))
+
+    def slow_down_node1(self):
+        self.turn_on(multipliers=(0, 16000), control=BY_LEVEL, minimum=1)
+        self.lab.control("@1 trace on")
+
+    def assert_turns(self, jobs, sender_of, least):
+        """Node 1's full packets have two senders, each with 20 s of them or more."""
+        def senders():
+            trace = "\n".join(self.lab.control("@1 trace show"))
+            seen.extend(map(sender_of, re.findall(r"hex=(\w+) length=4\d{3}", trace)))
+            return seen
+
+        seen = []
+        self.wait_until(lambda: len(set(senders())) == 2, "both have sent")
+        seen.clear()
+        self.wait_until(lambda: len(senders()) >= 40, "they have gone on")
+        self.turn_on()
+        self.succeed(jobs)
+        self.assertEqual([count >= least for count in collections.Counter(seen[:40]).values()],
+                         [True, True], seen)
+
+    def assert_sides_alternate(self):
+        self.slow_down_node1()
+        # With this seed node 0 reads and node 1 writes.
+        jobs = self.start_traffic("--both --messages 2 --ops read,write --size 5m --mtu 4096 "
+                                  "--ack-timeout 0 --seed 3")
+        self.assert_turns(jobs, lambda packet: int(packet[16:18], 16) >= READ_RESPONSE_FIRST, 18)
+
 
 class Notifications(CongestionCase):
     options = Options(switch=True, ipoib=False)
@@ -69,9 +99,6 @@ class Notifications(CongestionCase):
         trace = "\n".join(self.lab.control(f"@{target} trace show"))
         return [Sent(int(packet[16:18], 16), int(packet[24:26], 16), int(length))
                 for packet, length in re.findall(r"hex=(\w+) length=(\d+)", trace)]
-
-    def turn_on(self, **settings):
-        self.configure(self.marking(15), *self.card(0), *self.card(1, **settings))
 
     def test_becn_goes_in_acks(self):
         self.turn_on()
@@ -122,26 +149,6 @@ class Notifications(CongestionCase):
         self.congest("--ops write")
         self.assertGreater(events(), 0)
 
-    def slow_down_node1(self):
-        self.turn_on(multipliers=(0, 16000), control=BY_LEVEL, minimum=1)
-        self.lab.control("@1 trace on")
-
-    def assert_turns(self, jobs, sender_of):
-        """Node 1's full packets have two senders, each with 20 s of them."""
-        def senders():
-            trace = "\n".join(self.lab.control("@1 trace show"))
-            seen.extend(map(sender_of, re.findall(r"hex=(\w+) length=4\d{3}", trace)))
-            return seen
-
-        seen = []
-        self.wait_until(lambda: len(set(senders())) == 2, "both have sent")
-        seen.clear()
-        self.wait_until(lambda: len(senders()) >= 40, "they have gone on")
-        self.turn_on()
-        self.succeed(jobs)
-        self.assertEqual([count > 10 for count in collections.Counter(seen[:40]).values()],
-                         [True, True], seen)
-
     def test_the_qps_of_a_slowed_level_take_turns(self):
         self.slow_down_node1()
         # UC, because ACKs would shuffle the QPs.
@@ -150,14 +157,10 @@ class Notifications(CongestionCase):
         jobs = [self.lab.start(words)]
         self.sh(["ipath-listening"])
         jobs.append(self.lab.start([*words, "node0"], 1))
-        self.assert_turns(jobs, lambda packet: packet[26:32])
+        self.assert_turns(jobs, lambda packet: packet[26:32], 11)
 
     def test_requests_and_responses_of_a_slowed_qp_take_turns(self):
-        self.slow_down_node1()
-        # With this seed node 0 reads and node 1 writes.
-        jobs = self.start_traffic("--both --messages 2 --ops read,write --size 5m --mtu 4096 "
-                                  "--ack-timeout 0 --seed 3")
-        self.assert_turns(jobs, lambda packet: int(packet[16:18], 16) >= READ_RESPONSE_FIRST)
+        self.assert_sides_alternate()
 
     def test_ibccquery_reads_back_what_ibccconfig_sets(self):
         lid = self.lids[1]
@@ -212,6 +215,28 @@ class Crowd(CongestionCase):
             job.kill()
             job.wait()
         self.traffic(4, "--ops write --size 4k --stall 30")
+
+
+class SlowLink(CongestionCase):
+    options = Options(ipoib=False, switch=True)
+    long = True
+    seconds = 45
+
+    def test_requests_and_responses_take_turns_that_cannot_be_booked(self):
+        """At 1X DDR a turn lasts 132 ms, so the two sides compete for each."""
+        def state(name):
+            return self.sh(f"cat /sys/class/infiniband/*/ports/1/{name}", 1)
+
+        # opensm would enable all speeds again.
+        with self.opensm_paused():
+            self.sh("ibportstate -t 20000 -D 0 1 speed 3 width 1", 1)
+            self.lab.control("@1 cable pull")
+            self.wait_until(lambda: "DOWN" in state("state"), "the link is down")
+            self.lab.control("@1 cable plug")
+            self.wait_until(lambda: "DOWN" not in state("state"), "the link is up")
+        self.wait_for_links()
+        self.assertIn("1X DDR", state("rate"))
+        self.assert_sides_alternate()
 
 
 class ThreeSenders(CongestionCase):
