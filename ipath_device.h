@@ -6,7 +6,7 @@
 #ifndef IPATH_DEVICE_H
 #define IPATH_DEVICE_H
 
-#include <linux/hashtable.h>
+#include <linux/interrupt.h>
 #include <linux/irq_poll.h>
 #include <linux/rhashtable-types.h>
 #include <linux/siphash.h>
@@ -19,7 +19,7 @@
 #include "ipath_congestion.h"
 #include "ipath_wire.h"
 
-#define IPATH_PKEYS		4
+#define IPATH_PKEYS		128
 #define IPATH_GUIDS		5
 
 enum ipath_stat {
@@ -183,7 +183,7 @@ struct ipath_key_table {
 };
 
 struct ipath_mcast_table {
-	DECLARE_HASHTABLE(members, 8);
+	struct rhltable members;
 	/* For changes. Lookups do without it. */
 	struct mutex lock;
 	unsigned int group_count;

@@ -27,7 +27,6 @@ static int transport_init(struct ipath_device *dev)
 	int err;
 
 	spin_lock_init(&dev->wait_lock);
-	mutex_init(&dev->mcast.lock);
 	dev->sections = devm_alloc_percpu(dev->parent, struct ipath_section);
 	if (!dev->sections)
 		return -ENOMEM;
@@ -46,13 +45,23 @@ static int transport_init(struct ipath_device *dev)
 	ipath_qps_init(dev);
 	err = ipath_keys_init(&dev->keys);
 	if (err)
-		destroy_workqueue(dev->events);
+		goto err_events;
+	err = ipath_mcast_init(&dev->mcast);
+	if (err)
+		goto err_keys;
+	return 0;
+
+err_keys:
+	ipath_keys_destroy(&dev->keys);
+err_events:
+	destroy_workqueue(dev->events);
 	return err;
 }
 
 static void transport_destroy(struct ipath_device *dev)
 {
 	ipath_ports_drain(dev);
+	ipath_mcast_destroy(&dev->mcast);
 	ipath_keys_destroy(&dev->keys);
 	xa_destroy(&dev->qps);
 	destroy_workqueue(dev->events);

@@ -1,37 +1,57 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Multicast. The table holds one member for each attachment, hashed by MGID; a
+ * Multicast. The table holds one member for each attachment, hashed by group; a
  * group is nothing but its members. Delivery walks it inside a section.
  */
-#include <linux/jhash.h>
+#include <linux/rhashtable.h>
 
 #include "ipath_transport.h"
 
-struct member {
-	struct hlist_node node;
+struct group_key {
 	union ib_gid mgid;
 	u16 lid;
-	struct ipath_qp *qp;
 };
 
-static struct hlist_head *bucket(struct ipath_mcast_table *table, const union ib_gid *mgid)
+struct member {
+	struct rhlist_head node;
+	struct group_key group;
+	struct ipath_qp *qp;
+	struct rcu_head rcu;
+};
+
+static const struct rhashtable_params table_params = {
+	.key_offset = offsetof(struct member, group),
+	.key_len = offsetofend(struct group_key, lid),
+	.head_offset = offsetof(struct member, node),
+	.automatic_shrinking = true,
+};
+
+int ipath_mcast_init(struct ipath_mcast_table *table)
 {
-	return &table->members[jhash(mgid, sizeof(*mgid), 0) % HASH_SIZE(table->members)];
+	mutex_init(&table->lock);
+	return rhltable_init(&table->members, &table_params);
 }
 
-static bool in_group(const struct member *member, const union ib_gid *mgid, u16 lid)
+void ipath_mcast_destroy(struct ipath_mcast_table *table)
 {
-	return member->lid == lid && !memcmp(&member->mgid, mgid, sizeof(*mgid));
+	rhltable_destroy(&table->members);
+}
+
+static struct rhlist_head *members_of(struct ipath_device *dev, const union ib_gid *mgid, u16 lid)
+{
+	const struct group_key group = { *mgid, lid };
+
+	return rhltable_lookup(&dev->mcast.members, &group, table_params);
 }
 
 void ipath_mcast_receive(struct ipath_rx *rx, const struct ipath_packet *packet)
 {
-	const union ib_gid *mgid = &packet->grh->dgid;
+	struct rhlist_head *node, *members = members_of(packet->port->dev, &packet->grh->dgid,
+							be16_to_cpu(packet->lrh->dlid));
 	struct member *member;
 
-	hlist_for_each_entry_rcu(member, bucket(&packet->port->dev->mcast, mgid), node) {
-		if (!in_group(member, mgid, be16_to_cpu(packet->lrh->dlid)) ||
-		    READ_ONCE(ipath_qp_path(member->qp)->port) != packet->port->index)
+	rhl_for_each_entry_rcu(member, node, members, node) {
+		if (READ_ONCE(ipath_qp_path(member->qp)->port) != packet->port->index)
 			continue;
 		ipath_rx_deliver(rx, member->qp, packet);
 		rx->work++;
@@ -43,16 +63,18 @@ static struct member *find(struct ipath_qp *qp, const union ib_gid *mgid, u16 li
 			   unsigned int *size)
 {
 	struct member *member, *found = NULL;
+	struct rhlist_head *node, *members;
 
 	lockdep_assert_held(&qp->dev->mcast.lock);
 	*size = 0;
-	hlist_for_each_entry(member, bucket(&qp->dev->mcast, mgid), node) {
-		if (!in_group(member, mgid, lid))
-			continue;
+	rcu_read_lock();
+	members = members_of(qp->dev, mgid, lid);
+	rhl_for_each_entry_rcu(member, node, members, node) {
 		++*size;
 		if (member->qp == qp)
 			found = member;
 	}
+	rcu_read_unlock();
 	return found;
 }
 
@@ -61,6 +83,7 @@ static int add(struct ipath_qp *qp, const union ib_gid *mgid, u16 lid)
 	struct ipath_mcast_table *table = &qp->dev->mcast;
 	struct member *member;
 	unsigned int size;
+	int err;
 
 	if (find(qp, mgid, lid, &size))
 		return 0;
@@ -68,13 +91,16 @@ static int add(struct ipath_qp *qp, const union ib_gid *mgid, u16 lid)
 	    (!size && table->group_count == IPATH_MAX_MCAST_GROUPS))
 		return -ENOMEM;
 
-	member = kmalloc(sizeof(*member), GFP_KERNEL);
+	member = kmalloc(sizeof(*member), GFP_KERNEL_ACCOUNT);
 	if (!member)
 		return -ENOMEM;
-	member->mgid = *mgid;
-	member->lid = lid;
+	member->group = (struct group_key){ *mgid, lid };
 	member->qp = qp;
-	hlist_add_head_rcu(&member->node, bucket(table, mgid));
+	err = rhltable_insert(&table->members, &member->node, table_params);
+	if (err) {
+		kfree(member);
+		return err;
+	}
 
 	table->group_count += !size;
 	table->member_count++;
@@ -103,7 +129,7 @@ int ipath_detach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
 	mutex_lock(&table->lock);
 	member = find(qp, gid, lid, &size);
 	if (member) {
-		hlist_del_rcu(&member->node);
+		rhltable_remove(&table->members, &member->node, table_params);
 		table->group_count -= size == 1;
 		table->member_count--;
 		qp->mcast_groups--;
@@ -113,7 +139,8 @@ int ipath_detach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
 		return -EINVAL;
 
 	ipath_fence(qp->dev);
-	kfree(member);
+	/* The hash table's own walks are not sections. */
+	kfree_rcu(member, rcu);
 	return 0;
 }
 

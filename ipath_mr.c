@@ -47,15 +47,21 @@ static struct ib_mr *mr_publish(struct ib_pd *pd, struct ipath_mr *mr)
 	return ERR_PTR(err);
 }
 
-struct ib_mr *ipath_get_dma_mr(struct ib_pd *pd, int access)
+static struct ib_mr *pageless_region(struct ib_pd *pd, enum ipath_mr_kind kind, u64 length,
+				     int access)
 {
-	struct ipath_mr *mr = mr_alloc(pd, IPATH_MR_DMA, 0);
+	struct ipath_mr *mr = mr_alloc(pd, kind, 0);
 
 	if (!mr)
 		return ERR_PTR(-ENOMEM);
 	mr->access = access;
-	mr->length = U64_MAX;
+	mr->length = length;
 	return mr_publish(pd, mr);
+}
+
+struct ib_mr *ipath_get_dma_mr(struct ib_pd *pd, int access)
+{
+	return pageless_region(pd, IPATH_MR_DMA, U64_MAX, access);
 }
 
 struct ib_mr *ipath_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iova, int access,
@@ -67,7 +73,9 @@ struct ib_mr *ipath_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iov
 
 	if (access & ~KNOWN_ACCESS)
 		return ERR_PTR(-EOPNOTSUPP);
-	if (!length || iova + (length - 1) < iova)
+	if (!length)
+		return pageless_region(pd, IPATH_MR_USER, 0, access);
+	if (iova + (length - 1) < iova)
 		return ERR_PTR(-EINVAL);
 
 	umem = ib_umem_get_va(pd->device, start, length, access);

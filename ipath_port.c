@@ -209,6 +209,7 @@ int ipath_query_port(struct ib_device *ibdev, u32 port_num, struct ib_port_attr 
 	attr->active_speed = port->link.speed;
 	attr->active_mtu = port->mtu;
 	attr->port_cap_flags = port->capabilities;
+	attr->subnet_prefix = be64_to_cpu(port->gid_prefix);
 	attr->lid = port->lid;
 	attr->lmc = port->lmc;
 	attr->sm_lid = port->sm_lid;
@@ -262,7 +263,8 @@ int ipath_query_gid(struct ib_device *ibdev, u32 port_num, int index, union ib_g
 	if ((unsigned int)index >= IPATH_GUIDS)
 		return -EINVAL;
 	gid->global.interface_id = READ_ONCE(port->guids[index]);
-	gid->global.subnet_prefix = gid->global.interface_id ? READ_ONCE(port->gid_prefix) : 0;
+	/* Also without a GUID: the core takes the port's prefix from the last entry. */
+	gid->global.subnet_prefix = READ_ONCE(port->gid_prefix);
 	return 0;
 }
 

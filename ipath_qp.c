@@ -160,6 +160,7 @@ static int choose_transport(struct ipath_qp *qp, const struct ib_qp_init_attr *i
 static int grant(struct ipath_qp *qp, const struct ib_qp_init_attr *init)
 {
 	struct ib_qp_cap *cap = &qp->cap;
+	u32 room;
 
 	*cap = init->cap;
 	if (init->srq) {
@@ -172,9 +173,10 @@ static int grant(struct ipath_qp *qp, const struct ib_qp_init_attr *init)
 		return -EINVAL;
 
 	/* Inline bytes take the place of the SGEs. */
-	cap->max_inline_data = max_t(u32, ALIGN(cap->max_inline_data, sizeof(struct ib_sge)),
-				     cap->max_send_sge * sizeof(struct ib_sge));
-	qp->wqe_stride = sizeof(struct ipath_wqe) + cap->max_inline_data;
+	room = max_t(u32, ALIGN(cap->max_inline_data, sizeof(struct ib_sge)),
+		     cap->max_send_sge * sizeof(struct ib_sge));
+	cap->max_inline_data = min_t(u32, room, IPATH_MAX_INLINE);
+	qp->wqe_stride = sizeof(struct ipath_wqe) + room;
 	qp->wqe_mask = roundup_pow_of_two(max(cap->max_send_wr, 1U)) - 1;
 	return 0;
 }

@@ -8,6 +8,9 @@
 #define MAX_TIMER_CODE	31
 #define MAX_RETRIES	7
 
+/* So every value of max_rd_atomic is in range. */
+static_assert(IPATH_MAX_RD_ATOMIC == U8_MAX);
+
 static struct ipath_rx *stop_sides(struct ipath_qp *qp) __acquires(&qp->s_lock)
 {
 	struct ipath_rx *owner = qp->owner;
@@ -116,9 +119,8 @@ static bool bad_values(const struct ipath_qp *qp, const struct ib_qp_attr *attr,
 	       ((mask & IB_QP_MIN_RNR_TIMER) && attr->min_rnr_timer > MAX_TIMER_CODE) ||
 	       ((mask & IB_QP_RETRY_CNT) && attr->retry_cnt > MAX_RETRIES) ||
 	       ((mask & IB_QP_RNR_RETRY) && attr->rnr_retry > MAX_RETRIES) ||
-	       ((mask & IB_QP_MAX_QP_RD_ATOMIC) && attr->max_rd_atomic > IPATH_MAX_RD_ATOMIC) ||
 	       ((mask & IB_QP_MAX_DEST_RD_ATOMIC) &&
-		attr->max_dest_rd_atomic > IPATH_MAX_RD_ATOMIC) ||
+		attr->max_dest_rd_atomic > IPATH_MAX_DEST_RD_ATOMIC) ||
 	       ((mask & IB_QP_PATH_MIG_STATE) && (unsigned int)attr->path_mig_state > IB_MIG_ARMED);
 }
 

@@ -7,6 +7,8 @@
 
 #define MKEY_HIDES_ALL		2	/* the level from which a Get needs the key */
 
+#define PKEY_BLOCK		(IB_SMP_DATA_SIZE / sizeof(__be16))
+
 #define VL_ARB_BLOCK		GENMASK(31, 16)
 #define   VL_ARB_LOW		1
 #define   VL_ARB_HIGH		3
@@ -86,18 +88,20 @@ static int guid_info(const struct ipath_smp *smp)
 
 static int pkey_table(const struct ipath_smp *smp)
 {
+	/* The upper half names a port, on a switch only. */
+	unsigned int i, block = lower_16_bits(smp->modifier);
 	struct ipath_port *port = smp->port;
 	__be16 *pkeys = smp->data;
 	bool changed = false;
-	unsigned int i;
+	u16 *table;
 
-	/* The upper half names a port, on a switch only. */
-	if (lower_16_bits(smp->modifier))
+	if (block >= IPATH_PKEYS / PKEY_BLOCK)
 		return IPATH_MAD_BAD_VALUE;
+	table = &port->pkeys[block * PKEY_BLOCK];
 
-	for (i = 0; smp->set && i < IPATH_PKEYS; i++) {
-		changed |= port->pkeys[i] != be16_to_cpu(pkeys[i]);
-		WRITE_ONCE(port->pkeys[i], be16_to_cpu(pkeys[i]));
+	for (i = 0; smp->set && i < PKEY_BLOCK; i++) {
+		changed |= table[i] != be16_to_cpu(pkeys[i]);
+		WRITE_ONCE(table[i], be16_to_cpu(pkeys[i]));
 	}
 	if (changed) {
 		/* A receive batch may still go by its verdict on an earlier packet. */
@@ -105,9 +109,8 @@ static int pkey_table(const struct ipath_smp *smp)
 		ipath_port_event(port, IB_EVENT_PKEY_CHANGE);
 	}
 
-	memset(pkeys, 0, IB_SMP_DATA_SIZE);
-	for (i = 0; i < IPATH_PKEYS; i++)
-		pkeys[i] = cpu_to_be16(port->pkeys[i]);
+	for (i = 0; i < PKEY_BLOCK; i++)
+		pkeys[i] = cpu_to_be16(table[i]);
 	return 0;
 }
 

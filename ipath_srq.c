@@ -50,7 +50,7 @@ int ipath_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struct
 
 	if (init->srq_type != IB_SRQT_BASIC)
 		return -EOPNOTSUPP;
-	if (!attr->max_wr || attr->max_wr > IPATH_MAX_SRQ_WR || attr->max_sge > IPATH_MAX_SGE)
+	if (!attr->max_wr || attr->max_wr > IPATH_MAX_SRQ_WR || attr->max_sge > IPATH_MAX_SRQ_SGE)
 		return -EINVAL;
 
 	spin_lock_init(&srq->lock);

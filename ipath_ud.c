@@ -20,7 +20,11 @@ static int match_pkey(const struct ipath_qp *qp, const struct ipath_packet *pack
 	for (i = 0; i < IPATH_PKEYS; i++) {
 		u16 entry = READ_ONCE(packet->port->pkeys[i]);
 
-		if (ipath_pkeys_match(pkey, entry) && (found < 0 || (entry & IPATH_PKEY_FULL)))
+		if (!ipath_pkeys_match(pkey, entry))
+			continue;
+		if (entry & IPATH_PKEY_FULL)
+			return i;
+		if (found < 0)
 			found = i;
 	}
 	return found;

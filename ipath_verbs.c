@@ -45,15 +45,15 @@ static int ipath_query_device(struct ib_device *ibdev, struct ib_device_attr *at
 		.max_send_sge = IPATH_MAX_SGE,
 		.max_recv_sge = IPATH_MAX_SGE,
 		.max_sge_rd = IPATH_MAX_SGE,
-		.max_qp_rd_atom = IPATH_MAX_RD_ATOMIC,
+		.max_qp_rd_atom = IPATH_MAX_DEST_RD_ATOMIC,
 		.max_qp_init_rd_atom = IPATH_MAX_RD_ATOMIC,
-		.max_res_rd_atom = IPATH_MAX_RD_ATOMIC * IPATH_MAX_QP,
+		.max_res_rd_atom = IPATH_MAX_DEST_RD_ATOMIC * IPATH_MAX_QP,
 		.atomic_cap = IB_ATOMIC_GLOB,
 		.max_cq = IPATH_MAX_CQ,
 		.max_cqe = IPATH_MAX_CQE,
 		.max_srq = IPATH_MAX_SRQ,
 		.max_srq_wr = IPATH_MAX_SRQ_WR,
-		.max_srq_sge = IPATH_MAX_SGE,
+		.max_srq_sge = IPATH_MAX_SRQ_SGE,
 		.max_mcast_grp = IPATH_MAX_MCAST_GROUPS,
 		.max_mcast_qp_attach = IPATH_MAX_GROUP_QPS,
 		.max_total_mcast_qp_attach = IPATH_MAX_MCAST_MEMBERS,
@@ -117,6 +117,12 @@ static ssize_t hca_type_show(struct device *device, struct device_attribute *att
 }
 static DEVICE_ATTR_RO(hca_type);
 
+static ssize_t board_id_show(struct device *device, struct device_attribute *attr, char *buf)
+{
+	return hca_type_show(device, attr, buf);
+}
+static DEVICE_ATTR_RO(board_id);
+
 static ssize_t hw_rev_show(struct device *device, struct device_attribute *attr, char *buf)
 {
 	struct ipath_device *dev = rdma_device_to_drv_device(device, struct ipath_device, ibdev);
@@ -145,7 +151,8 @@ static DEVICE_ATTR_RW(diagnostics);
 
 static struct attribute *device_attrs[] = {
 	&dev_attr_diagnostics.attr,
-	/* ibstat reads these. */
+	/* ibstat and Prometheus's node exporter read these. */
+	&dev_attr_board_id.attr,
 	&dev_attr_hca_type.attr,
 	&dev_attr_hw_rev.attr,
 	NULL

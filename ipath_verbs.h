@@ -16,16 +16,18 @@
 #define IPATH_MAX_AH		65536
 #define IPATH_MAX_QP		65536
 #define IPATH_MAX_QP_WR		16383
-#define IPATH_MAX_SGE		32
+#define IPATH_MAX_SGE		96
 #define IPATH_MAX_INLINE	512
-#define IPATH_MAX_RD_ATOMIC	16
+#define IPATH_MAX_RD_ATOMIC	255	/* as the requester */
+#define IPATH_MAX_DEST_RD_ATOMIC 16	/* as the responder */
 #define IPATH_MAX_CQ		131072
-#define IPATH_MAX_CQE		262144	/* what libfabric's RxM asks for by default */
+#define IPATH_MAX_CQE		4194304	/* libfabric's RxM asks for 256 for each peer */
 #define IPATH_MAX_SRQ		1024
-#define IPATH_MAX_SRQ_WR	32767
-#define IPATH_MAX_MCAST_GROUPS	1024
+#define IPATH_MAX_SRQ_WR	131071
+#define IPATH_MAX_SRQ_SGE	128
+#define IPATH_MAX_MCAST_GROUPS	16384
 #define IPATH_MAX_GROUP_QPS	64
-#define IPATH_MAX_MCAST_MEMBERS	8192
+#define IPATH_MAX_MCAST_MEMBERS	262144
 
 struct ipath_ucontext {
 	struct ib_ucontext ibucontext;
@@ -347,6 +349,8 @@ int ipath_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags);
 bool ipath_cq_add(struct ib_cq *ibcq, const struct ib_wc *wc, bool solicited);
 
 /* ipath_mcast.c */
+int ipath_mcast_init(struct ipath_mcast_table *table);
+void ipath_mcast_destroy(struct ipath_mcast_table *table);
 int ipath_attach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid);
 int ipath_detach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid);
 bool ipath_mcast_attached(struct ipath_qp *qp);

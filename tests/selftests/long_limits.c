@@ -104,7 +104,7 @@ static int attach(struct ibv_qp *qp, int group)
 {
 	union ibv_gid gid = { .raw = { 0xff, 0x12, 0x77, [14] = group >> 8, [15] = group } };
 
-	return ibv_attach_mcast(qp, &gid, 0xd000 + group);
+	return ibv_attach_mcast(qp, &gid, 0xc000 + group % 0x3000);
 }
 
 static struct ibv_qp *member_qp(void)

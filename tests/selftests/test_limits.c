@@ -24,7 +24,7 @@ static bool qp_fits(enum ibv_qp_type type, struct ibv_qp_cap cap)
 	check(init.cap.max_send_wr >= cap.max_send_wr && init.cap.max_recv_wr >= cap.max_recv_wr);
 	check(init.cap.max_send_sge >= cap.max_send_sge);
 	check(init.cap.max_recv_sge >= cap.max_recv_sge);
-	check(init.cap.max_inline_data >= cap.max_inline_data);
+	check(init.cap.max_inline_data >= cap.max_inline_data && init.cap.max_inline_data <= 512);
 	check_eq(ibv_destroy_qp(qp), 0);
 	return true;
 }
@@ -38,7 +38,7 @@ static bool qp_fits(enum ibv_qp_type type, struct ibv_qp_cap cap)
 
 CASE(limits, of_a_qp)
 {
-	check(hca.attr.max_sge >= 32);
+	check(hca.attr.max_sge >= 96);
 	a = new_end(1, IBV_QPT_RC);
 	end_create(a);
 	for_each_type(type) {
@@ -55,7 +55,7 @@ CASE(limits, of_a_cq)
 {
 	struct ibv_cq *cq = ibv_create_cq(hca.context, hca.attr.max_cqe, NULL, NULL, 0);
 
-	check(cq && cq->cqe >= hca.attr.max_cqe);
+	check(cq && cq->cqe >= hca.attr.max_cqe && hca.attr.max_cqe >= 4000000);
 	check(!ibv_create_cq(hca.context, hca.attr.max_cqe + 1, NULL, NULL, 0));
 	check(!ibv_create_cq(hca.context, -1, NULL, NULL, 0));
 	check(!ibv_create_cq(hca.context, 0, NULL, NULL, 0));
@@ -77,6 +77,55 @@ CASE(limits, of_an_srq)
 	check(!srq_fits(hca.attr.max_srq_wr + 1, 1));
 	check(!srq_fits(1, hca.attr.max_srq_sge + 1));
 	check(!srq_fits(UINT32_MAX, 1));
+}
+
+/* Every other byte of a's buffer goes to every third of b's, through all the SGEs. */
+CASE(limits, longest_lists_are_walked)
+{
+	const int gathered = hca.attr.max_sge, scattered = hca.attr.max_srq_sge;
+	struct ibv_sge *sges = calloc(MAX(gathered, scattered), sizeof(*sges));
+	struct request r;
+
+	check(sges && scattered >= 128 && scattered >= gathered);
+	new_pair(IBV_QPT_RC);
+	a->init.cap.max_send_sge = gathered;
+	b->init.srq = new_srq(1, scattered);
+	pair_connect(a, b);
+	random_fill(a->buffer, 2 * gathered, 1);
+
+	/* The first are empty, so that the last byte goes to the last one. */
+	for (int i = 0; i < scattered; i++)
+		sges[i] = end_sge(b, 3 * i, i >= scattered - gathered);
+	check_eq(try_receive(b, sges, scattered), 0);
+	for (int i = 0; i < gathered; i++)
+		sges[i] = end_sge(a, 2 * i, 1);
+	prepare(&r, a, IBV_WR_SEND);
+	r.wr.sg_list = sges;
+	r.wr.num_sge = gathered;
+	check_eq(try_send(a, &r.wr), 0);
+
+	check_eq(expect_receive(b, IBV_WC_SUCCESS).byte_len, gathered);
+	for (int i = 0; i < gathered; i++)
+		check_eq(b->buffer[3 * (scattered - gathered + i)], a->buffer[2 * i]);
+}
+
+CASE(limits, region_may_be_empty)
+{
+	struct request r;
+
+	connected_pair(IBV_QPT_RC);
+	for (int skew = 0; skew <= 1; skew++) {
+		struct ibv_mr *mr = register_region(hca.pd, b->buffer + skew, 0, ACCESS_ALL);
+
+		for (uint32_t length = 0; length <= 1; length++) {
+			prepare(&r, a, IBV_WR_RDMA_WRITE, length);
+			request_set_remote(&r, (uintptr_t)mr->addr, mr->rkey);
+			check_eq(try_send(a, &r.wr), 0);
+			expect_send(a, length ? IBV_WC_REM_ACCESS_ERR : IBV_WC_SUCCESS);
+		}
+		check_eq(ibv_dereg_mr(mr), 0);
+		pair_reconnect(a, b);
+	}
 }
 
 CASE(limits, of_an_address_handle)
@@ -158,6 +207,11 @@ CASE(rdma_tool, lists_resources)
 	HERE(expect_text(rdma(words), "cqe %d users 1", a->init.send_cq->cqe));
 	snprintf(words, sizeof(words), "res show mr pid %d", getpid());
 	HERE(expect_text(rdma(words), "mrlen %zu", a->size));
+}
+
+CASE(rdma_tool, shows_the_subnet_prefix)
+{
+	HERE(expect_text(rdma("link"), "subnet_prefix fe80:0000:0000:0000 "));
 }
 
 CASE(rdma_tool, shows_counters)

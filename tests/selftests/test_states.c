@@ -101,7 +101,6 @@ CASE(modify, bad_values_change_nothing)
 		BAD(RTR, min_rnr_timer, 32),
 		BAD(RTR, ah_attr.port_num, hca.attr.phys_port_cnt + 1),
 		BAD(RTR, ah_attr.grh.sgid_index, hca.port[1].attr.gid_tbl_len),
-		BAD(RTS, max_rd_atomic, hca.attr.max_qp_init_rd_atom + 1),
 		BAD(RTS, timeout, 32),
 	};
 
