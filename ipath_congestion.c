@@ -9,9 +9,6 @@
  */
 #include "ipath_transport.h"
 
-#define CCT_SHIFT	GENMASK(15, 14)
-#define CCT_MULTIPLIER	GENMASK(13, 0)
-
 #define CNP_PAYLOAD	16
 
 /* A flow may make up for a timer that was this late. */
@@ -53,12 +50,10 @@ static ktime_t book(struct ipath_qp *qp, const struct ipath_outgoing *out, unsig
 	throttle = throttle_of(qp, cc, sl, now);
 	when = ktime_sub_ns(throttle->next, HORIZON_NS);
 	if (!ktime_before(now, when)) {
-		u16 entry = cc->table[throttle->index];
-		u64 delay = packet_ns * FIELD_GET(CCT_MULTIPLIER, entry) >>
-			    FIELD_GET(CCT_SHIFT, entry);
+		u64 period = ipath_cct_period(cc->table[throttle->index], packet_ns);
 
 		when = max(throttle->next, ktime_sub_ns(now, SLACK_NS));
-		throttle->next = ktime_add_ns(when, delay);
+		throttle->next = ktime_add_ns(when, period);
 		qp->s_departures[out->request] = when;
 	}
 	spin_unlock(&cc->lock);
@@ -181,7 +176,7 @@ void ipath_cnp_receive(struct ipath_qp *qp, const struct ipath_packet *packet)
 		ipath_count(port, IPATH_BAD_SOURCE);
 	else if (!ipath_pkeys_match(be16_to_cpu(packet->bth->pkey),
 				    READ_ONCE(port->pkeys[path->pkey_index])))
-		ipath_count(port, IPATH_PKEY_VIOLATIONS);
+		ipath_refuse_packet(qp, packet, IPATH_PKEY_VIOLATIONS);
 	else
 		ipath_congestion_notice(qp, packet);
 }

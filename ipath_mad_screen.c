@@ -25,7 +25,11 @@ enum ipath_stat ipath_mad_screen(const struct ipath_qp *qp, const struct ipath_p
 {
 	const struct ib_vendor_mad *mad = (const void *)packet->payload;
 
-	/* It would log each of these. */
+	/* Only a directed route can do without LIDs. */
+	if (mad->mad_hdr.mgmt_class != IB_MGMT_CLASS_SUBN_DIRECTED_ROUTE &&
+	    (packet->lrh->dlid == IB_LID_PERMISSIVE || packet->lrh->slid == IB_LID_PERMISSIVE))
+		return IPATH_BAD_PACKETS;
+	/* The core would log each of these. */
 	if (mad->mad_hdr.base_version != IB_MGMT_BASE_VERSION || has_no_way_back((const void *)mad))
 		return IPATH_BAD_PACKETS;
 	/* It queues answers without limit, each with a handle, while the link takes none. */

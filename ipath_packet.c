@@ -182,7 +182,9 @@ void ipath_packet_begin(struct ipath_outgoing *out, const struct ipath_qp *qp,
 
 	out->bth = ipath_append(out, sizeof(*out->bth));
 	out->bth->opcode = qp->transport | operation;
-	out->bth->flags = READ_ONCE(qp->migration) == IB_MIG_MIGRATED ? BTH_MIGRATED : 0;
+	out->bth->flags = 0;
+	if (qp->transport != IB_OPCODE_UD && READ_ONCE(qp->migration) == IB_MIG_MIGRATED)
+		out->bth->flags = BTH_MIGRATED;
 	out->bth->qpn = cpu_to_be32(qpn);
 	out->bth->psn = cpu_to_be32(psn);
 	if (qp->ibqp.qp_type == IB_QPT_SMI)

@@ -174,8 +174,10 @@ static void change_values(struct ipath_qp *qp, const struct ib_qp_attr *attr, in
 		qp->access = attr->qp_access_flags;
 	if (mask & IB_QP_QKEY)
 		qp->qkey = attr->qkey;
+	/* ib_qib lowers the MTU to its link's too, and the two ends must agree. */
 	if (mask & IB_QP_PATH_MTU)
-		qp->mtu_shift = ilog2(ib_mtu_enum_to_int(attr->path_mtu));
+		qp->mtu_shift = ilog2(min(ib_mtu_enum_to_int(attr->path_mtu),
+					  ib_mtu_enum_to_int(READ_ONCE(ipath_qp_port(qp)->mtu))));
 	if (mask & IB_QP_DEST_QPN)
 		qp->remote_qpn = attr->dest_qp_num;
 	if (mask & IB_QP_MIN_RNR_TIMER)

@@ -100,7 +100,10 @@ static void execute_write(struct ipath_qp *qp, const struct ipath_packet *packet
 /* The entry to fill for a new READ or atomic, or NULL if it has been dealt with. */
 static struct ipath_response *new_response(struct ipath_qp *qp, const struct ipath_packet *packet)
 {
-	if (qp->r_responses - READ_ONCE(qp->s_answered) >= qp->max_dest_rd_atomic) {
+	/* A Mellanox requester rounds its depth up to a power of two. */
+	u32 depth = qp->max_dest_rd_atomic ? roundup_pow_of_two(qp->max_dest_rd_atomic) : 0;
+
+	if (qp->r_responses - READ_ONCE(qp->s_answered) >= depth) {
 		refuse_invalid(qp);
 		return NULL;
 	}
@@ -139,10 +142,9 @@ static void execute_read(struct ipath_qp *qp, const struct ipath_packet *packet)
 
 	if (!entry)
 		return;
-	if (response.source.length > IPATH_MAX_MESSAGE)
+	if (response.source.length > IPATH_MAX_MESSAGE || !(qp->access & IB_ACCESS_REMOTE_READ))
 		refuse_invalid(qp);
-	else if (!(qp->access & IB_ACCESS_REMOTE_READ) ||
-		 ipath_span_check(&span, response.source.length))
+	else if (ipath_span_check(&span, response.source.length))
 		refuse_access(qp);
 	else
 		publish(qp, entry, &response);
@@ -162,10 +164,9 @@ static void execute_atomic(struct ipath_qp *qp, const struct ipath_packet *packe
 
 	if (!entry)
 		return;
-	if (!IS_ALIGNED(target.addr, sizeof(u64)))
+	if (!IS_ALIGNED(target.addr, sizeof(u64)) || !(qp->access & IB_ACCESS_REMOTE_ATOMIC))
 		refuse_invalid(qp);
-	else if (!(qp->access & IB_ACCESS_REMOTE_ATOMIC) ||
-		 ipath_span_atomic(&span, packet->bth->opcode == IB_OPCODE_RC_FETCH_ADD,
+	else if (ipath_span_atomic(&span, packet->bth->opcode == IB_OPCODE_RC_FETCH_ADD,
 				   get_unaligned_be64(&eth->swap_data),
 				   get_unaligned_be64(&eth->compare_data), &response.result))
 		refuse_access(qp);

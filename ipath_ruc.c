@@ -18,7 +18,8 @@ static enum ipath_stat check_path(const struct ipath_path *path, const struct ip
 	if (port->index != path->port || be16_to_cpu(packet->lrh->slid) != path->dlid ||
 	    !grh != !path->class_flow)
 		return IPATH_BAD_SOURCE;
-	if (grh && (memcmp(&grh->sgid, &path->dgid, sizeof(path->dgid)) ||
+	if (grh && (grh->sgid.global.interface_id != path->dgid.global.interface_id ||
+		    !ipath_prefix_matches(&grh->sgid, path->dgid.global.subnet_prefix) ||
 		    grh->dgid.global.interface_id != READ_ONCE(port->guids[path->sgid_index])))
 		return IPATH_BAD_SOURCE;
 	if (!ipath_pkeys_match(be16_to_cpu(packet->bth->pkey),
@@ -67,9 +68,11 @@ bool ipath_connected_admit(struct ipath_qp *qp, const struct ipath_packet *packe
 	if (ipath_packet_is_marked(packet))
 		ipath_congestion_notice(qp, packet);
 
-	if (!qp->r_established && READ_ONCE(qp->state) == IB_QPS_RTR)
-		ipath_qp_event(qp, IB_EVENT_COMM_EST);
-	qp->r_established = true;
+	if (!qp->r_established && packet->op->kind < IPATH_READ_RESPONSE) {
+		qp->r_established = true;
+		if (READ_ONCE(qp->state) == IB_QPS_RTR)
+			ipath_qp_event(qp, IB_EVENT_COMM_EST);
+	}
 	return true;
 }
 
@@ -106,7 +109,7 @@ struct ib_sge ipath_reth_target(const struct ipath_packet *packet)
 	};
 }
 
-/* Returns -EINVAL if a WRITE's lengths disagree, and -EACCES if it is not allowed. */
+/* Returns -EINVAL if a WRITE's lengths disagree or the QP takes none, and -EACCES for its key. */
 int ipath_write_check(struct ipath_qp *qp, const struct ipath_packet *packet)
 {
 	unsigned int flags = packet->op->flags;
@@ -117,10 +120,9 @@ int ipath_write_check(struct ipath_qp *qp, const struct ipath_packet *packet)
 		qp->r_target = ipath_reth_target(packet);
 	left = qp->r_target.length - qp->r_offset;
 	if (left > IPATH_MAX_MESSAGE ||
-	    (flags & OP_LAST ? packet->length != left : packet->length >= left))
+	    (flags & OP_LAST ? packet->length != left : packet->length >= left) ||
+	    !(qp->access & IB_ACCESS_REMOTE_WRITE))
 		return -EINVAL;
-	if (!(qp->access & IB_ACCESS_REMOTE_WRITE))
-		return -EACCES;
 
 	/* Placing checks the key too, which is enough if nothing else depends on it. */
 	if (!(flags & OP_FIRST) || flags == (OP_ONLY | OP_RETH))

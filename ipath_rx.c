@@ -209,8 +209,7 @@ static bool grh_is_ours(const struct ipath_packet *packet, bool multicast)
 	if (multicast)
 		return true;
 
-	if (gid->global.subnet_prefix != READ_ONCE(port->gid_prefix) &&
-	    gid->global.subnet_prefix != IPATH_DEFAULT_PREFIX)
+	if (!ipath_prefix_matches(gid, READ_ONCE(port->gid_prefix)))
 		return false;
 	for (i = 0; i < IPATH_GUIDS; i++)
 		if (gid->global.interface_id == READ_ONCE(port->guids[i]))
@@ -226,11 +225,12 @@ static enum ipath_stat screen(const struct ipath_packet *packet, u32 qpn)
 
 	if (FIELD_GET(LRH_VERSION, control) || FIELD_GET(BTH_VERSION, packet->bth->flags))
 		return IPATH_BAD_VERSION;
-	if ((FIELD_GET(LRH_VL, control) == IPATH_VL_MANAGEMENT) != !qpn)
+	if ((FIELD_GET(LRH_VL, control) == IPATH_VL_MANAGEMENT) != !qpn ||
+	    (qpn && packet->lrh->slid == IB_LID_PERMISSIVE))
 		return IPATH_BAD_PACKETS;
 
 	if (multicast) {
-		if (!packet->grh || dlid < IPATH_MULTICAST_LID || dlid == IPATH_PERMISSIVE_LID)
+		if (!packet->grh || !ipath_lid_is_multicast(dlid))
 			return IPATH_BAD_PACKETS;
 	} else if (!ipath_port_has_lid(packet->port, dlid) &&
 		   (qpn || dlid != IPATH_PERMISSIVE_LID)) {

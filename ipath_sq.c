@@ -92,9 +92,9 @@ static int examine(const struct ipath_qp *qp, const struct ib_send_wr *wr, struc
 
 	for (i = 0; i < request->count; i++)
 		length += wr->sg_list[i].length;
-	if (length > IPATH_MAX_MESSAGE || (request->kind == IPATH_ATOMIC && length != sizeof(u64)))
+	if (length > IPATH_MAX_MESSAGE || (request->kind == IPATH_ATOMIC && length < sizeof(u64)))
 		return -EINVAL;
-	request->length = length;
+	request->length = request->kind == IPATH_ATOMIC ? sizeof(u64) : length;
 
 	/* The flag means nothing for a request that carries no data. */
 	if (request->kind != IPATH_SEND && request->kind != IPATH_WRITE)
@@ -117,7 +117,8 @@ static int address_datagram(const struct ipath_qp *qp, const struct ib_ud_wr *wr
 	wqe->ud.path = to_ipath_ah(wr->ah)->path;
 	wqe->ud.path.port = own->port;
 	wqe->ud.path.pkey_index = gsi ? wr->pkey_index : own->pkey_index;
-	wqe->ud.qpn = wr->remote_qpn & IPATH_QPN_MASK;
+	wqe->ud.qpn = ipath_lid_is_multicast(wqe->ud.path.dlid) ? IB_MULTICAST_QPN :
+								  wr->remote_qpn & IPATH_QPN_MASK;
 	wqe->ud.qkey = wr->remote_qkey;
 	return 0;
 }

@@ -52,6 +52,13 @@ static inline __be32 ipath_packet_last_word(const struct ipath_packet *packet)
 	return *(const __be32 *)((const u8 *)packet->lrh + packet->header_bytes - sizeof(__be32));
 }
 
+/* A GID in a GRH may have the default prefix in place of its subnet's. */
+static inline bool ipath_prefix_matches(const union ib_gid *gid, __be64 prefix)
+{
+	return gid->global.subnet_prefix == prefix ||
+	       gid->global.subnet_prefix == IPATH_DEFAULT_PREFIX;
+}
+
 /* A packet that is being built. The payload is @data if that is set, else @span. */
 struct ipath_outgoing {
 	struct ipath_port *port;

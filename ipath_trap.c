@@ -146,7 +146,8 @@ void ipath_refuse_packet(const struct ipath_qp *qp, const struct ipath_packet *p
 	notice = begin(port, bad_pkey ? IPATH_TRAP_PKEY : IPATH_TRAP_QKEY);
 	if (notice) {
 		typeof(notice->details.ntc_257_258) *details = &notice->details.ntc_257_258;
-		bool datagram = qp->transport == IB_OPCODE_UD;
+		/* A CNP has no DETH, even for a UD QP. */
+		bool datagram = (packet->bth->opcode & OPCODE_TRANSPORT) == IB_OPCODE_UD;
 		u32 source = datagram ? be32_to_cpu(deth->qpn) : qp->remote_qpn;
 
 		details->lid1 = packet->lrh->slid;

@@ -196,7 +196,7 @@ enum ipath_step ipath_tx(struct ipath_qp *qp, struct ipath_outgoing *out)
 	step = to_wire(qp, out);
 
 	/* A switch does not send a multicast back to where it came from. */
-	if (step == IPATH_STEPPED && dlid >= IPATH_MULTICAST_LID && dlid != IPATH_PERMISSIVE_LID) {
+	if (step == IPATH_STEPPED && ipath_lid_is_multicast(dlid)) {
 		ipath_count(out->port, IPATH_MULTICAST_SENT);
 		if (ipath_rx_loop_back(out, NULL) != IPATH_STEPPED)
 			ipath_count(out->port, IPATH_DROPPED_PACKETS);

@@ -63,6 +63,9 @@ struct ipath_deth {
 #define   AETH_NO_CREDIT_COUNT	31
 #define AETH_MSN		GENMASK(23, 0)
 
+#define CCT_SHIFT		GENMASK(15, 14)
+#define CCT_MULTIPLIER		GENMASK(13, 0)
+
 #define IPATH_SERVICE_LEVELS	16
 #define IPATH_ICRC_BYTES	4
 #define IPATH_QPN_MASK		0xffffffU
@@ -73,6 +76,11 @@ struct ipath_deth {
 #define IPATH_MULTICAST_LID	0xc000U
 #define IPATH_PKEY_FULL		BIT(15)
 #define IPATH_DEFAULT_PREFIX	cpu_to_be64(0xfe80000000000000ULL)
+
+static inline bool ipath_lid_is_multicast(u16 lid)
+{
+	return lid >= IPATH_MULTICAST_LID && lid != IPATH_PERMISSIVE_LID;
+}
 
 /* How many steps forward lead from @from to @to. */
 static inline u32 ipath_psn_distance(u32 to, u32 from)
@@ -123,6 +131,18 @@ static inline u32 ipath_rnr_usecs(unsigned int code)
 static inline u64 ipath_ack_timeout_nsecs(unsigned int code)
 {
 	return code ? 3 * 4096ULL << code : 0;
+}
+
+/*
+ * From the start of one packet of a flow to the start of the next, under an entry
+ * of the congestion control table. The entry gives the gap after the packet; with
+ * no gap the link sets the pace.
+ */
+static inline u64 ipath_cct_period(u16 entry, u64 packet_time)
+{
+	u64 gap = packet_time * FIELD_GET(CCT_MULTIPLIER, entry) >> FIELD_GET(CCT_SHIFT, entry);
+
+	return gap ? packet_time + gap : 0;
 }
 
 /* The partitions must be the same and valid, and one member must be full. */

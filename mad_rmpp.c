@@ -160,21 +160,6 @@ static void free_data(struct rmpp_transfer *transfer)
 	transfer->size = 0;
 }
 
-static bool alloc_data(struct rmpp_transfer *transfer, u32 size)
-{
-	struct rmpp_engine *engine = transfer->exchange.engine;
-
-	free_data(transfer);
-	if (size > RMPP_MAX_BYTES || engine->memory + size > RMPP_MAX_MEMORY)
-		return false;
-	transfer->data = kvmalloc(size, GFP_KERNEL | __GFP_NOWARN);
-	if (!transfer->data)
-		return false;
-	transfer->size = size;
-	engine->memory += size;
-	return true;
-}
-
 static void forget(struct rmpp_transfer *transfer)
 {
 	free_data(transfer);
@@ -190,32 +175,67 @@ static void give_up(struct rmpp_transfer *transfer, u8 status)
 	forget(transfer);
 }
 
+static bool same_exchange(const struct rmpp_exchange *a, const struct rmpp_exchange *b)
+{
+	return a->header.tid == b->header.tid && a->header.method == b->header.method &&
+	       a->header.class_version == b->header.class_version &&
+	       a->peer.lid == b->peer.lid && a->peer.qpn == b->peer.qpn;
+}
+
 static struct rmpp_transfer *find(const struct rmpp_exchange *exchange)
 {
 	struct rmpp_transfer *transfer;
 
 	list_for_each_entry(transfer, &exchange->engine->transfers, link)
-		if (transfer->exchange.header.tid == exchange->header.tid &&
-		    transfer->exchange.peer.lid == exchange->peer.lid &&
-		    transfer->exchange.peer.qpn == exchange->peer.qpn)
+		if (same_exchange(&transfer->exchange, exchange))
 			return transfer;
 	return NULL;
 }
 
-/* A transfer that only lingers gives way to a new one. */
-static bool make_room(struct rmpp_engine *engine)
+/*
+ * Once ib_core has a whole answer it acknowledges no duplicate. So a peer that
+ * has been sent the last segment, and is silent until a retry, has probably finished.
+ */
+static bool seems_finished(const struct rmpp_transfer *transfer)
 {
-	struct rmpp_transfer *transfer;
+	return transfer->state == SENDING && transfer->out.sent == transfer->out.count &&
+	       transfer->out.retries;
+}
 
-	if (engine->count < RMPP_MAX_TRANSFERS)
-		return true;
+/* Ends the oldest transfer that only lingers, or else the oldest that seems to. */
+static bool evict(struct rmpp_engine *engine, bool for_memory)
+{
+	struct rmpp_transfer *transfer, *victim = NULL;
+
 	list_for_each_entry(transfer, &engine->transfers, link) {
-		if (transfer->state == FINISHED) {
-			forget(transfer);
-			return true;
+		if (transfer->state == FINISHED && !for_memory) {
+			victim = transfer;
+			break;
 		}
+		if (!victim && seems_finished(transfer))
+			victim = transfer;
 	}
-	return false;
+	if (victim)
+		give_up(victim, IB_MGMT_RMPP_STATUS_TMR);
+	return victim;
+}
+
+static bool alloc_data(struct rmpp_transfer *transfer, u32 size)
+{
+	struct rmpp_engine *engine = transfer->exchange.engine;
+
+	free_data(transfer);
+	if (size > RMPP_MAX_BYTES)
+		return false;
+	while (engine->memory + size > RMPP_MAX_MEMORY)
+		if (!evict(engine, true))
+			return false;
+	transfer->data = kvmalloc(size, GFP_KERNEL | __GFP_NOWARN);
+	if (!transfer->data)
+		return false;
+	transfer->size = size;
+	engine->memory += size;
+	return true;
 }
 
 static struct rmpp_transfer *create(const struct rmpp_exchange *exchange, u32 size, u64 now)
@@ -223,7 +243,7 @@ static struct rmpp_transfer *create(const struct rmpp_exchange *exchange, u32 si
 	struct rmpp_engine *engine = exchange->engine;
 	struct rmpp_transfer *transfer;
 
-	if (!make_room(engine))
+	if (engine->count == RMPP_MAX_TRANSFERS && !evict(engine, false))
 		return NULL;
 	transfer = kzalloc(sizeof(*transfer), GFP_KERNEL | __GFP_NOWARN);
 	if (!transfer)
@@ -499,8 +519,8 @@ static void retry(struct rmpp_transfer *transfer, u64 now)
 
 /*
  * ib_core's receiver says nothing of a gap, so each loss would cost an ACK
- * timeout. But any receiver acknowledges a segment that it has acknowledged
- * before, and so tells how far it has got; receive_ack() goes on from there.
+ * timeout. But until it has the whole answer it acknowledges a duplicate, and so
+ * tells how far it has got; receive_ack() goes on from there.
  */
 static void probe(struct rmpp_transfer *transfer, u64 now)
 {

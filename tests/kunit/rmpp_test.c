@@ -164,6 +164,43 @@ static void transfers_differ_by_tid_lid_and_qp(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, rig->engine.count, 4);
 }
 
+static void transfers_differ_by_method_and_class_version(struct kunit *test)
+{
+	struct rig *rig = receiving(test);
+	struct ib_vendor_mad mad = build(rig, DATA, ACTIVE | FIRST, 1, 1000);
+
+	mad.mad_hdr.class_version++;
+	deliver(rig, mad);
+	mad.mad_hdr.method = IB_MGMT_METHOD_SET;
+	deliver(rig, mad);
+	KUNIT_EXPECT_EQ(test, rig->engine.count, 3);
+}
+
+/* Sends all of an answer, whose last ACK is lost. */
+static void answer_to_a_silent_peer(struct rig *rig, u32 length)
+{
+	rig->tid++;
+	rig->answer_length = length;
+	put_plain(rig);
+	put_ack(rig, 1, segments_of(length));
+	skip_to_last(rig);
+	check_segment(rig, take(rig, DATA), segments_of(length));
+}
+
+static void answers_without_their_last_ack_give_way(struct kunit *test)
+{
+	struct rig *rig = test->priv;
+	u32 i;
+
+	/* First the memory runs out, and then the transfers. */
+	for (i = 0; i < 16; i++)
+		answer_to_a_silent_peer(rig, SZ_64K);
+	pass(rig, 2000);
+	for (i = 0; i < 17; i++)
+		answer_to_a_silent_peer(rig, 1000);
+	answer_to_a_silent_peer(rig, 1000);
+}
+
 static void strays_get_no_answer(struct kunit *test)
 {
 	struct rig *rig = test->priv;
@@ -572,6 +609,8 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(segments_beyond_the_window_are_dropped),
 	KUNIT_CASE(segments_may_come_twice_and_in_any_order),
 	KUNIT_CASE(transfers_differ_by_tid_lid_and_qp),
+	KUNIT_CASE(transfers_differ_by_method_and_class_version),
+	KUNIT_CASE(answers_without_their_last_ack_give_way),
 	KUNIT_CASE(strays_get_no_answer),
 	KUNIT_CASE(stop_and_abort_end_a_transfer),
 	KUNIT_CASE(status_1_for_too_many_bytes),

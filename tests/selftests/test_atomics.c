@@ -39,6 +39,23 @@ CASE(atomics, results)
 	expect_idle(b);
 }
 
+CASE(atomics, longer_buffer_takes_eight_bytes)
+{
+	struct request r;
+
+	connected_pair(IBV_QPT_RC);
+	*end_word(b, 0) = 41;
+	prepare(&r, a, IBV_WR_ATOMIC_FETCH_AND_ADD, .operand = 1);
+	r.sge.length = 7;
+	check_eq(try_send(a, &r.wr), EINVAL);
+	r.sge.length = 64;
+	check_eq(try_send(a, &r.wr), 0);
+	check_eq(expect_send(a, IBV_WC_SUCCESS).byte_len, 8);
+	check_eq(*end_word(a, 0), 41);
+	check_eq(*end_word(b, 0), 42);
+	expect_poison(a->buffer + 8, 56);
+}
+
 /* With no retries, a requester that overruns the responder cannot get away with it. */
 CASE(atomics, full_depth_in_both_directions)
 {

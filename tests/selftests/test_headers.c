@@ -14,8 +14,7 @@ static void check_route(const struct packet *p)
 	check_eq(p->pkey, 0xffff);
 	check_eq(p->version, 0);
 	check_eq(p->grh, a->grh);
-	if (a->init.qp_type != IBV_QPT_UD)
-		check(p->migrated);
+	check_eq(p->migrated, a->init.qp_type != IBV_QPT_UD);
 	if (!p->grh)
 		return;
 	check_eq(p->ip_version, 6);
@@ -178,12 +177,12 @@ CASE(headers, source_and_destination_are_checked)
 		expect_dropped(p.dlid += 0x100, NULL);
 		expect_dropped(p.dest_qp ^= 0x800000, NULL);
 		expect_dropped(p.vl = 15, NULL);
+		expect_dropped(p.slid = 0xffff, NULL);
 		if (type == IBV_QPT_UD) {
 			expect_dropped(p.dlid = 0xffff, NULL);
 			continue;
 		}
 		expect_dropped(p.slid++, "bad_source");
-		expect_dropped(p.slid = 0xffff, NULL);
 		expect_dropped(p.dlid = 0xc001, NULL);
 		expect_dropped(p.grh = true, "bad_source");
 	}
@@ -200,6 +199,22 @@ CASE(headers, grh_is_checked)
 			continue;
 		expect_dropped(p.sgid.raw[15] ^= 0x80, "bad_source");
 		expect_dropped(p.grh = false, "bad_source");
+	}
+}
+
+CASE(headers, source_gid_may_have_the_default_prefix)
+{
+	for_each_connected_type(type) {
+		new_pair(type);
+		a->grh = true;
+		pair_aim(a, b);
+		a->attr.ah_attr.grh.dgid.raw[7] = 0x77;
+		random_fill(b->buffer, b->size, 1);
+		end_raise(a, IBV_QPS_RTS);
+		next_psn = 0;
+
+		/* The good packets have the ports' own prefix, which is the default. */
+		expect_dropped(p.sgid.raw[7] = 0x78, "bad_source");
 	}
 }
 

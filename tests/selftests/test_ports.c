@@ -299,6 +299,28 @@ CASE(ports, further_gids)
 	expect_bytes(&((struct ibv_grh *)b->buffer)->sgid, &gid[1], sizeof(gid[1]));
 }
 
+CASE(ports, path_mtu_is_no_larger_than_the_links)
+{
+	for (int port = 1; port <= far_port; port++) {
+		struct smp_data info = smp_get(port, UMAD_SM_ATTR_PORT_INFO);
+		uint8_t *byte = &info.bytes[PORT_INFO_NEIGHBOR_MTU];
+
+		*byte = IBV_MTU_2048 << 4 | (*byte & 0xf);
+		smp_set(port, UMAD_SM_ATTR_PORT_INFO, info);
+	}
+	for_each_connected_type(type) {
+		new_pair(type);
+		a->attr.path_mtu = IBV_MTU_4096;
+		b->attr.path_mtu = IBV_MTU_2048;
+		pair_connect(a, b);
+		check_eq(end_query(a).path_mtu, IBV_MTU_2048);
+		for_each_opcode(op, type) {
+			transfer(a, op, 9000);
+			transfer(b, op, 9000);
+		}
+	}
+}
+
 CASE(ports, new_manager_and_reregistration_are_reported)
 {
 	struct smp_data info = smp_get(far_port, UMAD_SM_ATTR_PORT_INFO);

@@ -131,8 +131,8 @@ CASE(rc_errors, qp_access_flags_are_checked)
 		prepare(&r, a, *op, 8, .operand = 1);
 		memset(a->buffer, 0, 8);
 		check_eq(try_send(a, &r.wr), 0);
-		expect_send(a, IBV_WC_REM_ACCESS_ERR);
-		expect_responder_error(IBV_EVENT_QP_ACCESS_ERR);
+		expect_send(a, IBV_WC_REM_INV_REQ_ERR);
+		expect_responder_error(IBV_EVENT_QP_REQ_ERR);
 		expect_poison(b->buffer, 8);
 	}
 }

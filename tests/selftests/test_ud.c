@@ -279,6 +279,16 @@ CASE(multicast, each_member_gets_one_copy)
 		expect_idle(*e);
 }
 
+CASE(multicast, any_qp_number_reaches_the_group)
+{
+	a = new_member(1, NULL);
+	b = new_member(far_port, &group);
+	aim_at_group(a);
+	a->attr.dest_qp_num = 0x1234;
+	send_to_group(10);
+	expect_from_group(b, 10);
+}
+
 CASE(multicast, misuse_is_refused)
 {
 	struct end *rc = new_end(far_port, IBV_QPT_RC);

@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import os
 import re
+import tempfile
 import time
 import unittest
 from pathlib import Path
@@ -30,9 +31,14 @@ class LabCase(unittest.TestCase):
     options = Options()
     seconds = 20
     long = False
+    # Whether the options get a pcap file.
+    captures = False
 
     @classmethod
     def setUpClass(cls):
+        if cls.captures:
+            folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
+            cls.options = dataclasses.replace(cls.options, pcap=folder / "wire.pcap")
         cls.lab = cls.enterClassContext(Lab(as_run(cls.options)))
         if (folder := os.environ.get("IPATH_COVERAGE")) and cls.lab.options.kernel == "debug":
             cls.addClassCleanup(gcov.collect, cls.lab, Path(folder, f"{cls.__module__}."

@@ -9,9 +9,7 @@ import dataclasses
 import re
 import signal
 import struct
-import tempfile
 import time
-from pathlib import Path
 
 from lab import perftest
 from lab.options import Options
@@ -27,9 +25,11 @@ KEY = 0x1122334455667788
 IS_SM = 1 << 1
 COUNTERS, EXTENDED = 0x12, 0x1d
 MAD_DWORDS = 72
+PKEY_LINE = re.compile(r" *\d+: 0x\w{4} |\d+ pkeys capacity")
 
 # Documentation/management.rst lists these: ours, then ib_qib's.
 DIFFERENCES = {
+    "PartCap": ("128", "4"),
     "Revision": ("0x00000002", "0x00060002"),
     "Node Description": ("node1 QLE7342", "Intel Infiniband HCA node2"),
     "CapMask": ("0x6610868", "0x7610868"),
@@ -58,16 +58,15 @@ class Base(LabCase):
     # The switch lets bad P_Keys through, so that they reach a card.
     options = Options(nodes=3, ports=2, driver="ipath,ipath,qib", ipoib=False,
                       opensm=f"--part_enforce off --Pconfig {PARTITIONS}")
+    captures = True
 
     @classmethod
     def setUpClass(cls):
-        capture = Path(cls.enterClassContext(tempfile.TemporaryDirectory())) / "wire.pcap"
-        cls.options = dataclasses.replace(cls.options, pcap=capture)
         super().setUpClass()
         cls.lids = {(node, port): int(lid, 16) for node in range(3) for port, lid in enumerate(
             cls.lab.run("cat /sys/class/infiniband/*/ports/*/lid", node).stdout.split(), 1)}
         cls.sm, cls.ours, cls.second = cls.lids[0, 1], cls.lids[1, 1], cls.lids[1, 2]
-        cls.manager = Manager(cls.lab, capture, cls.sm)
+        cls.manager = Manager(cls.lab, cls.options.pcap, cls.sm)
 
     def smp(self, method, attribute, modifier=0, data=b"", lid=None, **options):
         answer = self.manager.ask(lid or self.ours, method, attribute, modifier, data, **options)
@@ -181,6 +180,12 @@ class Tools:
         self.assertEqual({name: (ours[name], qib[name]) for name in ours
                           if ours[name] != qib[name]}, own | DIFFERENCES)
         self.assertGreaterEqual(len(tables), 8)
+        # Our table of P_Keys is longer, and empty beyond ib_qib's four.
+        pkeys = [re.findall(r"0x\w{4}", " ".join(filter(PKEY_LINE.match, lines)))
+                 for lines in (tables, qib_tables)]
+        self.assertEqual(pkeys[0], pkeys[1][:4] + ["0x0000"] * 124)
+        tables, qib_tables = ([line for line in lines if not PKEY_LINE.match(line)]
+                              for lines in (tables, qib_tables))
         self.assertEqual([line.replace(f"{guid(1):016x}", f"{guid(2):016x}") for line in tables],
                          qib_tables)
 
@@ -270,7 +275,8 @@ class SubnetAgent:
                 (BAD_METHOD, (0x10, NODE_INFO), {}),
                 (BAD_VERSION, (GET, NODE_INFO), dict(version=2)),
                 *((BAD_VALUE, (GET, attribute, 1), {})
-                  for attribute in (NODE_INFO, DESCRIPTION, GUIDS, PKEYS)),
+                  for attribute in (NODE_INFO, DESCRIPTION, GUIDS)),
+                (BAD_VALUE, (GET, PKEYS, 4), {}),
                 (BAD_VALUE, (GET, ARBITRATION, 5 << 16), {}),
                 (BAD_VALUE, (SET, PORT_INFO, 3), {}),
                 (BAD_ATTRIBUTE, (GET, 0x99), dict(kind=PERFORMANCE)),
@@ -306,6 +312,7 @@ class SubnetAgent:
         with self.in_charge():
             for attribute, modifier, data in (
                     (PKEYS, 0, struct.pack(">4H", 0xffff, 0x8001, 0, 0x0002)),
+                    (PKEYS, 3, struct.pack(">32H", *range(0x8100, 0x8120))),
                     (GUIDS, 0, struct.pack(">5Q", guid(1), 11, 0, 13, 14)),
                     (SL_TO_VL, 0, bytes.fromhex("0110f00000000001")),
                     (ARBITRATION, 1 << 16, weights), (ARBITRATION, 3 << 16, weights[2:])):
@@ -315,6 +322,23 @@ class SubnetAgent:
                     after = self.smp(GET, attribute, modifier)
                     self.smp(SET, attribute, modifier, before)
                     self.assertEqual(after[:64], data.ljust(64, b"\0"))
+
+    def test_the_last_pkey_admits_packets(self):
+        with self.in_charge():
+            self.smp(SET, PKEYS, 3, struct.pack(">62xH", 0x8123))
+            try:
+                self.wait_until(lambda: self.sh(f"cat {DEVICE}/ports/1/pkeys/127", 1) == "0x8123\n",
+                                "the core has the P_Key")
+                self.smp(GET, 1, kind=PERFORMANCE, pkey=0x8123)
+            finally:
+                self.smp(SET, PKEYS, 3)
+
+    def test_a_lid_routed_smp_needs_a_source_lid(self):
+        anonymous = Manager(self.lab, self.options.pcap, 0xffff)
+        with self.in_charge():
+            before = self.port_info()
+            anonymous.post(self.ours, SET, PORT_INFO, 0, before.but(high_limit=7))
+            self.assertEqual(self.port_info().data, before.data)
 
     def test_a_new_guid_reaches_the_gid_table(self):
         """ib_core reads the table anew on GID_CHANGE, and keeps that event to itself."""
@@ -353,6 +377,19 @@ class Traps:
                 trap = self.expect_trap(256, KEY)
             self.assertEqual(struct.unpack_from(">2xH2xBxHIQ", trap.data, 10),
                              (self.sm, SET, PKEYS, 7 << 16, 99))
+
+    def test_a_cnp_with_a_bad_pkey_is_trapped(self):
+        cnp = struct.pack(">BB3H BxHII 16x", 0, 2, self.ours, 10, self.sm, 0x80, 0x8123, 1 << 30 | 1,
+                          0)
+        with self.in_charge():
+            self.manager.forget()
+            self.lab.control(f"@0:1 send {cnp.hex()}")
+            # Traps take turns, so this one comes twice only if there is no other.
+            self.manager.bad_qkey(self.ours)
+            traps = [self.manager.next_trap(self.ours) for _ in range(3)]
+            self.assertIn((257, self.sm, self.ours, 0x8123, 0, 1),
+                          [(trap.trap, *struct.unpack_from(">2x2H3I", trap.data, 10))
+                           for trap in traps])
 
     def test_local_changes_are_trapped(self):
         def details(trap):

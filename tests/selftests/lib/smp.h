@@ -20,6 +20,7 @@ enum {
 	PORT_INFO_STATE = 32,		/* low half */
 	PORT_INFO_PHYSICAL_STATE = 33,	/* high half */
 	PORT_INFO_LMC = 34,		/* low three bits */
+	PORT_INFO_NEIGHBOR_MTU = 36,	/* high half */
 	PORT_INFO_OPERATIONAL_VLS = 43,	/* high half */
 	PORT_INFO_REREGISTER = 51,	/* top bit */
 };
