@@ -3,10 +3,19 @@
  * Completion queues. Entries are added from any context. Handlers are called
  * from the CQ's own tasklet and work item: never from inside a verb, and never
  * twice at once.
+ *
+ * Upper layers size a CQ for their signalled requests, but a flush completes the
+ * others too. So a kernel CQ has as many slots again for flushes, and a flush
+ * that finds those taken goes on when the CQ has been polled.
  */
+#include <linux/delay.h>
 #include <rdma/uverbs_ioctl.h>
 
-#include "ipath_verbs.h"
+#include "ipath_transport.h"
+
+/* Entries that a purge handles in one hold of the lock. */
+#define PURGE_BATCH		64
+#define NOTIFY_POLL_US		50
 
 /* User space has its own number for IB_WC_WITH_INVALIDATE. */
 #define USER_WC_WITH_INVALIDATE	BIT(3)
@@ -34,6 +43,41 @@ static void store_for_user(struct ib_uverbs_wc *entry, const struct ib_wc *wc)
 	entry->port_num = wc->port_num;
 }
 
+static bool is_user(const struct ipath_cq *cq)
+{
+	return cq->ring.entry;
+}
+
+static void schedule_notify(void *data)
+{
+	struct ipath_cq *cq = data;
+
+	tasklet_schedule(&cq->notify);
+}
+
+static void produce(struct ipath_cq *cq, void *slot, const struct ib_wc *wc, bool solicited)
+{
+	if (is_user(cq))
+		store_for_user(slot, wc);
+	else
+		*(struct ib_wc *)slot = *wc;
+	ipath_ring_produce(&cq->ring);
+
+	if (!(cq->armed & IB_CQ_NEXT_COMP) &&
+	    !(cq->armed && (solicited || wc->status != IB_WC_SUCCESS)))
+		return;
+	cq->armed = 0;
+	/* The call fails if the vector's CPU is offline. */
+	if (!cq->notifications++ &&
+	    (cq->cpu == smp_processor_id() || smp_call_function_single_async(cq->cpu, &cq->call)))
+		schedule_notify(cq);
+}
+
+static bool is_full(const struct ipath_cq *cq)
+{
+	return !is_user(cq) && ipath_ring_ready(&cq->ring) - cq->flushes >= cq->ibcq.cqe;
+}
+
 /* Returns false if the entry is lost. A CQ that has overflowed takes no more. */
 bool ipath_cq_add(struct ib_cq *ibcq, const struct ib_wc *wc, bool solicited)
 {
@@ -42,26 +86,42 @@ bool ipath_cq_add(struct ib_cq *ibcq, const struct ib_wc *wc, bool solicited)
 	void *slot;
 
 	spin_lock_irqsave(&cq->lock, flags);
-	slot = cq->overflowed ? NULL : ipath_ring_reserve(&cq->ring);
-	if (!slot) {
+	slot = cq->overflowed || is_full(cq) ? NULL : ipath_ring_reserve(&cq->ring);
+	if (slot) {
+		produce(cq, slot, wc, solicited);
+	} else {
 		cq->overflowed = true;
 		queue_work(to_ipath(ibcq->device)->events, &cq->error_work);
-		goto out;
+	}
+	spin_unlock_irqrestore(&cq->lock, flags);
+	return slot;
+}
+
+/*
+ * For every entry whose status is IB_WC_WR_FLUSH_ERR. Returns false if it must be
+ * offered again; the send loop of @waiter's QP then runs once there is room. A
+ * kernel CQ takes flushes even after an overflow, since ib_drain_qp() waits for one.
+ */
+bool ipath_cq_add_flush(struct ib_cq *ibcq, const struct ib_wc *wc, struct ipath_cq_waiter *waiter)
+{
+	struct ipath_cq *cq = to_ipath_cq(ibcq);
+	unsigned long flags;
+	void *slot;
+
+	if (waiter->qp->user) {
+		ipath_cq_add(ibcq, wc, false);
+		return true;
 	}
 
-	if (cq->ring.entry)
-		store_for_user(slot, wc);
-	else
-		*(struct ib_wc *)slot = *wc;
-	ipath_ring_produce(&cq->ring);
-
-	if ((cq->armed & IB_CQ_NEXT_COMP) ||
-	    (cq->armed && (solicited || wc->status != IB_WC_SUCCESS))) {
-		cq->armed = 0;
-		cq->notifications++;
-		tasklet_schedule(&cq->notify);
+	spin_lock_irqsave(&cq->lock, flags);
+	slot = cq->flushes < ibcq->cqe ? ipath_ring_reserve(&cq->ring) : NULL;
+	if (slot) {
+		list_del_init(&waiter->link);
+		cq->flushes++;
+		produce(cq, slot, wc, false);
+	} else if (list_empty(&waiter->link)) {
+		list_add_tail(&waiter->link, &cq->waiters);
 	}
-out:
 	spin_unlock_irqrestore(&cq->lock, flags);
 	return slot;
 }
@@ -91,10 +151,32 @@ static void report_overflow(struct work_struct *work)
 		.event = IB_EVENT_CQ_ERR,
 	};
 
+	/* A program has its event, and must not be able to fill the log. */
+	if (!cq->error_reported && ibcq->res.kern_name)
+		ibdev_err_ratelimited(ibcq->device, "a CQ of %s has overflowed its %d entries\n",
+				      ibcq->res.kern_name, ibcq->cqe);
 	if (!cq->error_reported && ibcq->event_handler)
 		ibcq->event_handler(&event, ibcq->cq_context);
 	cq->error_reported = true;
 	ipath_qps_fail_on_cq(to_ipath(ibcq->device), ibcq);
+}
+
+static void consume(struct ipath_cq *cq, const struct ib_wc *entry)
+{
+	cq->flushes -= entry->status == IB_WC_WR_FLUSH_ERR;
+	ipath_ring_consume(&cq->ring);
+}
+
+/* One is enough: it adds an entry, whose poll wakes the next, or else its purge does. */
+static void wake_waiter(struct ipath_cq *cq)
+{
+	struct ipath_cq_waiter *waiter;
+
+	waiter = list_first_entry_or_null(&cq->waiters, struct ipath_cq_waiter, link);
+	if (waiter && cq->flushes < cq->ibcq.cqe) {
+		list_del_init(&waiter->link);
+		ipath_send_schedule(waiter->qp);
+	}
 }
 
 int ipath_poll_cq(struct ib_cq *ibcq, int most, struct ib_wc *wc)
@@ -102,18 +184,81 @@ int ipath_poll_cq(struct ib_cq *ibcq, int most, struct ib_wc *wc)
 	struct ipath_cq *cq = to_ipath_cq(ibcq);
 	const struct ib_wc *entry;
 	unsigned long flags;
-	int count;
+	int count = 0;
 
 	spin_lock_irqsave(&cq->lock, flags);
-	for (count = 0; count < most; count++) {
+	while (count < most) {
 		entry = ipath_ring_peek(&cq->ring);
 		if (!entry)
 			break;
-		wc[count] = *entry;
-		ipath_ring_consume(&cq->ring);
+		/* A purge that is under way leaves a gap of entries without a QP. */
+		if (entry->qp)
+			wc[count++] = *entry;
+		consume(cq, entry);
 	}
+	wake_waiter(cq);
 	spin_unlock_irqrestore(&cq->lock, flags);
 	return count;
+}
+
+/* @position counts entries as the ring's @consumed does. */
+static struct ib_wc *entry_at(const struct ipath_ring *ring, u32 position)
+{
+	return ipath_ring_slot(ring, (ring->tail + position - ring->consumed) % ring->slots);
+}
+
+static void pause_purge(struct ipath_cq *cq, u32 steps) __must_hold(&cq->lock)
+{
+	if (steps % PURGE_BATCH)
+		return;
+	spin_unlock_irq(&cq->lock);
+	cond_resched();
+	spin_lock_irq(&cq->lock);
+}
+
+/* Moves the entries that stay towards the head, so that the gap ends up at the tail. */
+static void remove_entries(struct ipath_cq *cq, const struct ib_qp *ibqp) __must_hold(&cq->lock)
+{
+	static const struct ib_wc gap = { .status = IB_WC_WR_FLUSH_ERR };
+	struct ipath_ring *ring = &cq->ring;
+	u32 from = ring->consumed + ipath_ring_ready(ring), to = from, steps = 0;
+	struct ib_wc *entry;
+
+	while ((s32)(from - ring->consumed) > 0) {
+		entry = entry_at(ring, --from);
+		if (entry->qp == ibqp) {
+			cq->flushes += entry->status != IB_WC_WR_FLUSH_ERR;
+			*entry = gap;
+		} else if (--to != from) {
+			*entry_at(ring, to) = *entry;
+			*entry = gap;
+		}
+		pause_purge(cq, ++steps);
+	}
+	while ((s32)(to - ring->consumed) > 0) {
+		consume(cq, &gap);
+		pause_purge(cq, ++steps);
+	}
+}
+
+/*
+ * Takes all that refers to a QP in the reset state out of a kernel CQ: its owner
+ * may now free the QP, and whatever the entries stand for. Sleeps.
+ */
+void ipath_cq_purge(struct ib_cq *ibcq, struct ipath_cq_waiter *waiter)
+{
+	struct ipath_cq *cq = to_ipath_cq(ibcq);
+
+	if (waiter->qp->user)
+		return;
+
+	mutex_lock(&cq->move_mutex);
+	spin_lock_irq(&cq->lock);
+	list_del_init(&waiter->link);
+	remove_entries(cq, &waiter->qp->ibqp);
+	wake_waiter(cq);
+	spin_unlock_irq(&cq->lock);
+	mutex_unlock(&cq->move_mutex);
 }
 
 int ipath_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags)
@@ -136,7 +281,7 @@ static int make_ring(struct ipath_ring *ring, int entries, struct ib_udata *udat
 
 	if (entries < 1 || entries > IPATH_MAX_CQE)
 		return -EINVAL;
-	err = ipath_ring_create(ring, entries, stride, udata);
+	err = ipath_ring_create(ring, udata ? entries : 2 * entries, stride, udata);
 	if (err)
 		return err;
 	err = ipath_ring_announce(ring, udata);
@@ -165,7 +310,12 @@ int ipath_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 	}
 
 	ibcq->cqe = attr->cqe;
+	/* Kernel users count on vectors that wrap round. */
+	cq->cpu = cpumask_nth(attr->comp_vector % num_present_cpus(), cpu_present_mask);
 	spin_lock_init(&cq->lock);
+	mutex_init(&cq->move_mutex);
+	INIT_LIST_HEAD(&cq->waiters);
+	INIT_CSD(&cq->call, schedule_notify, cq);
 	tasklet_setup(&cq->notify, notify);
 	INIT_WORK(&cq->error_work, report_overflow);
 	return 0;
@@ -182,17 +332,32 @@ int ipath_resize_cq(struct ib_cq *ibcq, unsigned int entries, struct ib_udata *u
 	if (err)
 		return err;
 
+	mutex_lock(&cq->move_mutex);
 	do {
 		cond_resched();
 		spin_lock_irqsave(&cq->lock, flags);
-		err = ipath_ring_move(&cq->ring, &ring, udata);
+		if (!udata && ipath_ring_ready(&cq->ring) > entries)
+			err = -EINVAL;
+		else
+			err = ipath_ring_move(&cq->ring, &ring, udata);
 		if (!err)
 			ibcq->cqe = entries;
 		spin_unlock_irqrestore(&cq->lock, flags);
 	} while (err == -EAGAIN);
+	mutex_unlock(&cq->move_mutex);
 
 	ipath_ring_destroy(&ring);
 	return err;
+}
+
+static bool is_notifying(struct ipath_cq *cq)
+{
+	bool notifying;
+
+	spin_lock_irq(&cq->lock);
+	notifying = cq->notifications;
+	spin_unlock_irq(&cq->lock);
+	return notifying;
 }
 
 int ipath_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
@@ -200,6 +365,9 @@ int ipath_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 	struct ipath_cq *cq = to_ipath_cq(ibcq);
 
 	cancel_work_sync(&cq->error_work);
+	/* A call may still be on its way to the vector's CPU. */
+	while (is_notifying(cq))
+		fsleep(NOTIFY_POLL_US);
 	tasklet_kill(&cq->notify);
 	/* ib_free_cq() has cancelled its work, but a late handler has queued it again. */
 	if (ibcq->poll_ctx == IB_POLL_WORKQUEUE || ibcq->poll_ctx == IB_POLL_UNBOUND_WORKQUEUE)

@@ -161,7 +161,8 @@ void ipath_packet_begin(struct ipath_outgoing *out, const struct ipath_qp *qp,
 	out->backlog = false;
 	out->request = false;
 	out->in_place = false;
-	out->ticket = NULL;
+	out->response = false;
+	out->wqe = NULL;
 
 	frame->port = path->port;
 	frame->header_bytes = 0;

@@ -36,6 +36,7 @@ void ipath_qp_fail(struct ipath_qp *qp)
 
 	WRITE_ONCE(qp->state, IB_QPS_ERR);
 	qp->s_timing = false;
+	ipath_sq_withdraw(qp);
 	ipath_rx_request_flush(qp);
 	ipath_send_schedule(qp);
 }
@@ -48,6 +49,7 @@ void ipath_qp_migrate(struct ipath_qp *qp)
 	WRITE_ONCE(qp->migration, IB_MIG_MIGRATED);
 	qp->has_alternate = false;
 	qp->s_retries = 0;
+	qp->s_timed_out = false;
 	ipath_qp_event(qp, IB_EVENT_PATH_MIG);
 }
 
@@ -79,17 +81,25 @@ static void forget(struct ipath_qp *qp)
 	spin_unlock(&qp->rq.lock);
 }
 
-/* On return nothing runs for the QP, and the chip reads none of its memory. */
+/*
+ * On return nothing runs for the QP, the chip reads none of its memory, and no
+ * kernel CQ has an entry of it.
+ */
 void ipath_qp_reset(struct ipath_qp *qp)
 {
 	struct ipath_rx *owner = stop_sides(qp);
+	u64 ticket;
 
 	WRITE_ONCE(qp->state, IB_QPS_RESET);
 	qp->s_timing = false;
 	ipath_rx_cancel_flush(qp);
+	ipath_sq_withdraw(qp);
+	ipath_answers_withdraw(qp);
 	ipath_send_last_ack(qp);
+	ticket = qp->s_ticket;
 	start_sides(qp, owner);
 
+	ipath_sdma_await_withdrawal(qp->dev->chip, ticket);
 	ipath_send_stop(qp);
 
 	/* In the reset state the owner touches nothing. */
@@ -204,7 +214,7 @@ static void change(struct ipath_qp *qp, const struct ib_qp_attr *attr, int mask,
 		   enum ib_qp_state next)
 {
 	if (next == IB_QPS_ERR) {
-		qp->s_last_answers = false;
+		ipath_answers_withdraw(qp);
 		ipath_qp_fail(qp);
 		return;
 	}
@@ -256,6 +266,7 @@ int ipath_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struc
 	struct ipath_rx *owner;
 	enum ib_qp_state next;
 	unsigned int slots;
+	u64 ticket;
 	bool ok;
 
 	if (mask & ~IB_QP_ATTR_STANDARD_BITS)
@@ -278,11 +289,14 @@ int ipath_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struc
 		ring = move_responses(qp, ring, slots);
 	if (ok && next != IB_QPS_RESET)
 		change(qp, attr, mask, next);
+	ticket = qp->s_ticket;
 	start_sides(qp, owner);
 	kfree(ring);
 
 	if (ok && next == IB_QPS_RESET)
 		ipath_qp_reset(qp);
+	if (ok && next == IB_QPS_ERR)
+		ipath_sdma_await_withdrawal(qp->dev->chip, ticket);
 	mutex_unlock(&qp->state_mutex);
 	return ok ? 0 : -EINVAL;
 }

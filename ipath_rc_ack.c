@@ -3,8 +3,9 @@
  * What the RC responder sends. The owner sends a QP's newest ACK or NAK at the
  * end of each batch, by PIO and without a lock. READ and atomic responses are
  * the send side's, and so is an ACK that finds no buffer or must follow them.
+ * An ACK that is due when a READ or atomic arrives travels in its response's entry.
  *
- * Such an ACK is handed over in one word. The send side empties that word only
+ * Any other is handed over in one word. The send side empties that word only
  * if it still holds what was sent, so the newest ACK always goes out.
  */
 #include "ipath_transport.h"
@@ -62,11 +63,28 @@ static void settle(struct ipath_qp *qp)
 	qp->r_ack = 0;
 }
 
-/* An ACK that waited behind responses could grow so old that it looked new. */
-void ipath_ack_forget(struct ipath_qp *qp)
+/*
+ * Cancels the ACK or NAK that has not gone yet, and returns whether there was one.
+ * One that waited behind responses could grow so old that it looked new.
+ */
+bool ipath_ack_cancel(struct ipath_qp *qp)
 {
+	bool due = qp->r_ack;
+
 	settle(qp);
-	atomic64_set(&qp->handed_ack, 0);
+	if (atomic64_read(&qp->handed_ack))
+		due |= !!atomic64_xchg(&qp->handed_ack, 0);
+	return due;
+}
+
+/* Whether an ACK is due, and none but for requests before @psn. */
+static bool ack_is_due_before(const struct ipath_qp *qp, u32 psn)
+{
+	u64 ack = qp->r_ack, handed = atomic64_read(&qp->handed_ack);
+
+	if (!ack || !supersedes(ack, handed))
+		ack = handed;
+	return ack && ipath_psn_compare(FIELD_GET(ACK_PSN, ack), psn) < 0;
 }
 
 /* Whether all that should precede an ACK has left the card's DMA ring. */
@@ -120,6 +138,8 @@ void ipath_answer_again(struct ipath_qp *qp, u32 counter, u32 first, u32 end)
 	unsigned long flags;
 
 	spin_lock_irqsave(&qp->s_lock, flags);
+	if (ack_is_due_before(qp, response->psn))
+		response->ack_first |= ipath_ack_cancel(qp);
 	response->pending = true;
 	response->first = first;
 	response->next = first;
@@ -183,7 +203,7 @@ static enum ipath_step send_response(struct ipath_qp *qp, struct ipath_response 
 	if (response->atomic)
 		put_unaligned_be64(response->result, ipath_append(&out, sizeof(u64)));
 	out.span = ipath_remote_span(qp, &response->source, offset, IB_ACCESS_REMOTE_READ);
-	out.ticket = &qp->s_response_ticket;
+	out.response = true;
 	ipath_packet_end(&out, length);
 
 	/* The request that takes this one's place can arrive before ipath_tx() returns. */
@@ -212,15 +232,30 @@ static enum ipath_step send_ack(struct ipath_qp *qp, u64 ack)
 {
 	struct ipath_outgoing out;
 	enum ipath_step step;
-	u64 ticket;
 
-	/* A later ACK may overtake this one, so nobody needs the ticket. */
 	build_ack(&out, qp, ack);
-	out.ticket = &ticket;
 	step = ipath_tx(qp, &out);
 	if (step == IPATH_STEPPED)
 		ipath_count(out.port, IPATH_ACKS_FROM_TASKLET);
 	return step;
+}
+
+/* Some Mellanox cards do not take a response for the ACK of the requests before it. */
+static enum ipath_step send_ack_first(struct ipath_qp *qp, struct ipath_response *response)
+{
+	u32 aeth = (response->aeth & ~AETH_MSN) | ((response->aeth - 1) & AETH_MSN);
+	enum ipath_step step = send_ack(qp, make_ack(response->psn - 1, aeth));
+
+	response->ack_first = step != IPATH_STEPPED;
+	return step;
+}
+
+/* No more responses go out, and those that are still in the card are taken back. */
+void ipath_answers_withdraw(struct ipath_qp *qp)
+{
+	lockdep_assert_held(&qp->s_lock);
+	qp->s_last_answers = false;
+	ipath_sdma_withdraw(qp->dev->chip, qp->s_response_ticket, ipath_responses_of(qp));
 }
 
 static bool may_respond(const struct ipath_qp *qp)
@@ -241,6 +276,8 @@ enum ipath_step ipath_answer_send(struct ipath_qp *qp, u32 most)
 	while (may_respond(qp) && qp->s_response != smp_load_acquire(&qp->r_responses)) {
 		struct ipath_response *response = ipath_response(qp, qp->s_response);
 
+		if (response->ack_first)
+			return send_ack_first(qp, response);
 		if (response->pending)
 			return send_response(qp, response, most);
 		next_response(qp, response);

@@ -8,17 +8,38 @@
 
 #define RNR_RETRY_FOR_EVER	7
 
+/* How often a long ACK timer looks whether its request has left the card. */
+#define CARD_LOOK_INTERVAL	(HZ / 10)
+
+static unsigned long ack_timeout(const struct ipath_qp *qp)
+{
+	return ipath_ack_timeout_ticks(ipath_qp_path(qp)->timeout, qp->s_timed_out, TICK_NSEC);
+}
+
+/* The timer wheel can be late by an eighth, so a long wait takes several steps. */
+static void await_look(struct ipath_qp *qp)
+{
+	long left = qp->s_look - jiffies;
+
+	ipath_send_remind(qp, qp->s_look - (left > 32 ? left / 4 : 0));
+}
+
+static void restart_timer(struct ipath_qp *qp, bool in_card)
+{
+	unsigned long now = jiffies, timeout = ack_timeout(qp);
+
+	qp->s_in_card = in_card;
+	qp->s_deadline = now + timeout;
+	qp->s_look = now + min_t(unsigned long, timeout, CARD_LOOK_INTERVAL);
+	ipath_send_remind(qp, qp->s_look);
+}
+
+/* Timeout code 0 is never. */
 void ipath_requester_start_timer(struct ipath_qp *qp)
 {
-	u64 nsecs = ipath_ack_timeout_nsecs(ipath_qp_path(qp)->timeout);
-
-	qp->s_timing = nsecs && qp->s_psn != qp->s_unacked_psn;
-	if (!qp->s_timing)
-		return;
-
-	/* A timer that is early looks at the deadline and goes on. */
-	qp->s_deadline = jiffies + nsecs_to_jiffies(nsecs) + 2;
-	ipath_send_remind(qp, qp->s_deadline);
+	qp->s_timing = ipath_qp_path(qp)->timeout && qp->s_psn != qp->s_unacked_psn;
+	if (qp->s_timing)
+		restart_timer(qp, false);
 }
 
 static void go_back(struct ipath_qp *qp)
@@ -49,19 +70,37 @@ static void retry_once(struct ipath_qp *qp)
 		retry(qp);
 }
 
+/* The peer cannot answer what is still waiting in this card. */
+static bool request_is_in_card(struct ipath_qp *qp)
+{
+	const struct ipath_wqe *wqe = ipath_wqe(qp, qp->s_acked);
+	struct ipath_chip *chip = qp->dev->chip;
+
+	return qp->s_blocked || !ipath_sdma_poll(chip, wqe->ticket) ||
+	       ipath_pio_is_waiting(chip, ipath_qp_path(qp)->port, wqe->pio_ticket);
+}
+
+/* A request that was found in the card gets a whole wait from the look that finds it gone. */
 void ipath_requester_check_timer(struct ipath_qp *qp)
 {
-	lockdep_assert_held(&qp->s_lock);
+	bool in_card;
 
-	if (time_before(jiffies, qp->s_deadline)) {
-		ipath_send_remind(qp, qp->s_deadline);
-	} else if (qp->s_blocked ||
-		   !ipath_sdma_poll(qp->dev->chip, ipath_wqe(qp, qp->s_acked)->ticket)) {
-		/* The peer cannot answer what is still waiting in this card. */
-		ipath_requester_start_timer(qp);
+	lockdep_assert_held(&qp->s_lock);
+	if (time_before(jiffies, qp->s_look)) {
+		await_look(qp);
+		return;
+	}
+
+	in_card = request_is_in_card(qp);
+	if (in_card || qp->s_in_card) {
+		restart_timer(qp, in_card);
+	} else if (time_before(jiffies, qp->s_deadline)) {
+		qp->s_look = qp->s_deadline;
+		await_look(qp);
 	} else {
 		ipath_count(ipath_qp_port(qp), IPATH_TIMEOUTS);
 		qp->s_timeouts++;
+		qp->s_timed_out = true;
 		retry(qp);
 	}
 }
@@ -76,6 +115,7 @@ static void progress_to(struct ipath_qp *qp, u32 psn)
 
 	qp->s_retries = 0;
 	qp->s_rnr_retries = 0;
+	qp->s_timed_out = false;
 	qp->s_restarted = false;
 	qp->s_rnr_waiting = false;
 	ipath_requester_start_timer(qp);
@@ -132,6 +172,7 @@ static void receiver_not_ready(struct ipath_qp *qp, unsigned int timer)
 
 	/* The peer is alive, whatever was lost before. */
 	qp->s_retries = 0;
+	qp->s_timed_out = false;
 	go_back(qp);
 	qp->s_rnr_waiting = true;
 	qp->s_rnr_end = ktime_add_us(ktime_get(), ipath_rnr_usecs(timer));

@@ -72,7 +72,7 @@ static enum ipath_step send_question(struct ipath_qp *qp, struct ipath_wqe *wqe)
 	}
 
 	out.request = true;
-	out.ticket = &wqe->ticket;
+	out.wqe = wqe;
 	ipath_packet_end(&out, 0);
 	step = ipath_tx(qp, &out);
 	if (step == IPATH_STEPPED)

@@ -125,12 +125,11 @@ static void publish(struct ipath_qp *qp, struct ipath_response *entry,
 	entry->aeth = ipath_ack_aeth(qp);
 	entry->end = response->source.length;
 	entry->pending = true;
+	entry->ack_first = ipath_ack_cancel(qp);
 	qp->r_psn = (qp->r_psn + entry->packets) & IPATH_PSN_MASK;
 
 	/* Pairs with the acquire in ipath_answer_send(). */
 	smp_store_release(&qp->r_responses, qp->r_responses + 1);
-	/* The response acknowledges all before it. */
-	ipath_ack_forget(qp);
 	ipath_send_schedule(qp);
 }
 

@@ -139,13 +139,20 @@ bool ipath_receive_complete(struct ipath_qp *qp, struct ib_wc *wc,
 	return finish(qp, wc, packet->bth->flags & BTH_SOLICITED);
 }
 
-void ipath_receive_fail(struct ipath_qp *qp, enum ib_wc_status status)
+static struct ib_wc failure(struct ipath_qp *qp, enum ib_wc_status status)
 {
-	struct ib_wc wc = {
+	return (struct ib_wc){
+		.wr_id = qp->r_receive.wr_id,
 		.status = status,
 		.opcode = IB_WC_RECV,
+		.qp = &qp->ibqp,
 		.port_num = ipath_qp_path(qp)->port + 1,
 	};
+}
+
+void ipath_receive_fail(struct ipath_qp *qp, enum ib_wc_status status)
+{
+	struct ib_wc wc = failure(qp, status);
 
 	finish(qp, &wc, false);
 }
@@ -163,13 +170,22 @@ void ipath_receive_abort(struct ipath_qp *qp, enum ib_wc_status status)
 	ipath_receive_fail(qp, status);
 }
 
-/* Flushes a few WQEs of a QP in the error state. Returns whether more may be left. */
+/* Returns false if the QP keeps its WQE until the CQ has room. */
+static bool flush_receive(struct ipath_qp *qp)
+{
+	struct ib_wc wc = failure(qp, IB_WC_WR_FLUSH_ERR);
+
+	qp->r_has_receive = !ipath_cq_add_flush(qp->ibqp.recv_cq, &wc, &qp->wakers->recv_cq);
+	return !qp->r_has_receive;
+}
+
+/* Flushes a few WQEs of a QP in the error state. Returns whether to go on at once. */
 bool ipath_receive_flush(struct ipath_qp *qp)
 {
 	unsigned int i;
 
-	if (qp->r_has_receive)
-		ipath_receive_fail(qp, IB_WC_WR_FLUSH_ERR);
+	if (qp->r_has_receive && !flush_receive(qp))
+		return false;
 
 	if (qp->ibqp.srq) {
 		if (!qp->r_last_wqe_reported)
@@ -180,10 +196,8 @@ bool ipath_receive_flush(struct ipath_qp *qp)
 
 	/* Pairs with the barrier in ipath_post_recv(). */
 	smp_mb();
-	for (i = 0; i < FLUSH_BATCH; i++) {
-		if (!ipath_receive_take(qp))
+	for (i = 0; i < FLUSH_BATCH; i++)
+		if (!ipath_receive_take(qp) || !flush_receive(qp))
 			return false;
-		ipath_receive_fail(qp, IB_WC_WR_FLUSH_ERR);
-	}
 	return true;
 }

@@ -1,24 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The send loop of a QP, and all that can wake it: posting, its two timers and
- * the SDMA engines. The loop runs under s_lock, in the tasklet or in the caller
- * of ipath_post_send(). The others only schedule the tasklet.
+ * The send loop of a QP, and all that can wake it: posting, its two timers, its
+ * CQs and the SDMA engines. The loop runs under s_lock, in the tasklet or in the
+ * caller of ipath_post_send(). The others only schedule the tasklet.
  */
-#include <linux/hrtimer.h>
-#include <linux/timer.h>
-
 #include "ipath_transport.h"
 
 /* How often a QP in the error state looks for receives that user space has posted. */
 #define FLUSH_INTERVAL	(HZ / 10)
-
-/* Inside the QP, these would push it from an allocation of 1 KiB to one of 2. */
-struct ipath_wakers {
-	struct tasklet_struct tasklet;
-	struct ipath_qp *qp;
-	struct timer_list timer;
-	struct hrtimer alarm;
-};
 
 void ipath_send_schedule(struct ipath_qp *qp)
 {
@@ -43,6 +32,9 @@ static enum ipath_step step(struct ipath_qp *qp)
 
 static void watch_receives(struct ipath_qp *qp)
 {
+	/* A kernel CQ may have woken us for a flush that had to wait. */
+	if (!qp->user)
+		ipath_rx_request_flush(qp);
 	if (!qp->user || qp->ibqp.srq)
 		return;
 	if (!ipath_ring_looks_empty(&qp->rq.ring))
@@ -177,6 +169,12 @@ void ipath_sdma_progressed(struct ipath_device *dev, unsigned int index, unsigne
 	spin_unlock_irqrestore(&dev->wait_lock, flags);
 }
 
+static void init_waiter(struct ipath_cq_waiter *waiter, struct ipath_qp *qp)
+{
+	INIT_LIST_HEAD(&waiter->link);
+	waiter->qp = qp;
+}
+
 /* The caller frees @qp->wakers. */
 int ipath_send_init(struct ipath_qp *qp)
 {
@@ -185,6 +183,8 @@ int ipath_send_init(struct ipath_qp *qp)
 	if (!wakers)
 		return -ENOMEM;
 	wakers->qp = qp;
+	init_waiter(&wakers->send_cq, qp);
+	init_waiter(&wakers->recv_cq, qp);
 	tasklet_setup(&wakers->tasklet, run_tasklet);
 	timer_setup(&wakers->timer, timer_fired, 0);
 	hrtimer_setup(&wakers->alarm, alarm_fired, CLOCK_MONOTONIC, HRTIMER_MODE_ABS);
@@ -209,6 +209,8 @@ void ipath_send_stop(struct ipath_qp *qp)
 	list_del_init(&qp->ticket_link);
 	spin_unlock_irq(&dev->wait_lock);
 
+	ipath_cq_purge(qp->ibqp.send_cq, &qp->wakers->send_cq);
+	ipath_cq_purge(qp->ibqp.recv_cq, &qp->wakers->recv_cq);
+
 	tasklet_kill(&qp->wakers->tasklet);
-	ipath_sdma_wait(dev->chip, qp->s_ticket);
 }

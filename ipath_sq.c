@@ -175,6 +175,7 @@ static int enqueue(struct ipath_qp *qp, const struct request *request)
 
 	wqe->wr_id = wr->wr_id;
 	wqe->ticket = 0;
+	wqe->pio_ticket = 0;
 	wqe->length = request->length;
 	wqe->invalidate_key = wr->ex.invalidate_rkey;	/* or the immediate */
 	wqe->opcode = wr->opcode;
@@ -241,7 +242,7 @@ void ipath_wqe_payload(const struct ipath_qp *qp, struct ipath_wqe *wqe, u32 off
 		out->data = (const u8 *)wqe->sges + offset;
 	else
 		out->span = ipath_wqe_span(qp, wqe, offset, 0);
-	out->ticket = &wqe->ticket;
+	out->wqe = wqe;
 	out->backlog = qp->s_posted - qp->s_acked >= IPATH_STREAM ||
 		       (qp->s_streak == IPATH_STREAM && qp->s_posted - qp->s_current > 1);
 }
@@ -305,7 +306,8 @@ void ipath_sq_fail(struct ipath_qp *qp, enum ib_wc_status status)
 		WRITE_ONCE(qp->state, IB_QPS_SQE);
 }
 
-static void report(struct ipath_qp *qp, const struct ipath_wqe *wqe)
+/* Returns false if the CQ has no room for a flush yet. */
+static bool report(struct ipath_qp *qp, const struct ipath_wqe *wqe)
 {
 	struct ib_wc wc = {
 		.wr_id = wqe->wr_id,
@@ -316,7 +318,40 @@ static void report(struct ipath_qp *qp, const struct ipath_wqe *wqe)
 		.port_num = ipath_qp_path(qp)->port + 1,
 	};
 
+	if (wc.status == IB_WC_WR_FLUSH_ERR)
+		return ipath_cq_add_flush(qp->ibqp.send_cq, &wc, &qp->wakers->send_cq);
 	ipath_cq_add(qp->ibqp.send_cq, &wc, false);
+	return true;
+}
+
+/* Takes back the requests that are still in the card, so that no link can hold up the flush. */
+void ipath_sq_withdraw(struct ipath_qp *qp)
+{
+	bool sent = true;
+	u32 counter;
+
+	lockdep_assert_held(&qp->s_lock);
+	if (!ipath_sdma_withdraw(qp->dev->chip, qp->s_ticket, ipath_requests_of(qp)) ||
+	    qp->transport == IB_OPCODE_RC)
+		return;
+
+	/* On UC and UD a WQE has counted as a success since it entered the ring. */
+	for (counter = qp->s_completed; counter != qp->s_acked; counter++) {
+		struct ipath_wqe *wqe = ipath_wqe(qp, counter);
+
+		sent = sent && ipath_sdma_done(qp->dev->chip, wqe->ticket);
+		if (!sent && wqe->status == IB_WC_SUCCESS)
+			wqe->status = IB_WC_WR_FLUSH_ERR;
+	}
+}
+
+/* If the chip may still read the WQE's pages, the loop runs again when that changes. */
+static bool chip_has_let_go(struct ipath_qp *qp, const struct ipath_wqe *wqe)
+{
+	if (ipath_sdma_poll(qp->dev->chip, wqe->ticket))
+		return true;
+	ipath_send_await_ticket(qp, wqe->ticket);
+	return qp->state == IB_QPS_ERR && ipath_sdma_is_dropped(qp->dev->chip, wqe->ticket);
 }
 
 /* Reports the finished WQEs, as far as the chip has let go of their pages. */
@@ -340,12 +375,11 @@ void ipath_sq_complete(struct ipath_qp *qp)
 			ipath_send_schedule(qp);
 			return;
 		}
-		if (!ipath_sdma_poll(qp->dev->chip, wqe->ticket)) {
-			ipath_send_await_ticket(qp, wqe->ticket);
+		if (!chip_has_let_go(qp, wqe))
 			return;
-		}
-		if (wqe->status != IB_WC_SUCCESS || (wqe->flags & IB_SEND_SIGNALED))
-			report(qp, wqe);
+		if ((wqe->status != IB_WC_SUCCESS || (wqe->flags & IB_SEND_SIGNALED)) &&
+		    !report(qp, wqe))
+			return;
 	}
 
 	if (qp->s_draining && qp->s_completed == qp->s_started) {

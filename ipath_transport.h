@@ -68,9 +68,21 @@ struct ipath_outgoing {
 	bool backlog;			/* more packets are waiting behind it */
 	bool request;			/* of RC: something will come back */
 	bool in_place;			/* it is in an SDMA ring, and was not copied */
-	u64 *ticket;			/* to set if it enters an SDMA ring */
+	bool response;			/* to a READ or an atomic */
+	struct ipath_wqe *wqe;		/* that it is part of, if any */
 	struct ipath_frame frame;
 };
+
+/* The names under which a QP's packets can be withdrawn from an SDMA ring. ACKs have none. */
+static inline const void *ipath_requests_of(const struct ipath_qp *qp)
+{
+	return &qp->wqes;
+}
+
+static inline const void *ipath_responses_of(const struct ipath_qp *qp)
+{
+	return &qp->responses;
+}
 
 /* Adds a header after those that are there. */
 static inline void *ipath_append(struct ipath_outgoing *out, size_t bytes)
@@ -133,10 +145,11 @@ enum ipath_step ipath_rc_send(struct ipath_qp *qp);
 /* ipath_rc_ack.c */
 u32 ipath_ack_aeth(const struct ipath_qp *qp);
 void ipath_ack_owe(struct ipath_qp *qp, u32 psn, u32 aeth);
-void ipath_ack_forget(struct ipath_qp *qp);
+bool ipath_ack_cancel(struct ipath_qp *qp);
 void ipath_acks_send(struct ipath_rx *rx);
 enum ipath_step ipath_answer_send(struct ipath_qp *qp, u32 most);
 void ipath_answer_again(struct ipath_qp *qp, u32 counter, u32 first, u32 end);
+void ipath_answers_withdraw(struct ipath_qp *qp);
 
 /* ipath_rc_requester.c */
 enum ipath_step ipath_requester_send(struct ipath_qp *qp, u32 most);

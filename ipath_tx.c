@@ -70,13 +70,17 @@ static enum ipath_step by_pio(struct ipath_outgoing *out)
 {
 	struct ipath_frame *frame = &out->frame;
 	u8 *payload = frame->bytes + frame->header_bytes;
+	u16 ticket;
 
 	if (ipath_payload_copy(out, payload, frame->payload_bytes))
 		return IPATH_UNREADABLE;
 	memset(payload + frame->payload_bytes, 0, -frame->payload_bytes & 3);
 
-	if (!ipath_pio_send(out->port->dev->chip, frame))
+	ticket = ipath_pio_send(out->port->dev->chip, frame);
+	if (!ticket)
 		return IPATH_BLOCKED;
+	if (out->wqe)
+		out->wqe->pio_ticket = ticket;
 	count_pio(out);
 	return IPATH_STEPPED;
 }
@@ -92,10 +96,21 @@ static enum ipath_notice notice_for(const struct ipath_outgoing *out)
 	return out->bth->psn & cpu_to_be32(BTH_WANTS_ACK) ? IPATH_NOTICE_REPORT : IPATH_NOTICE_NONE;
 }
 
+static const void *sender_of(const struct ipath_qp *qp, const struct ipath_outgoing *out)
+{
+	if (out->wqe)
+		return ipath_requests_of(qp);
+	return out->response ? ipath_responses_of(qp) : NULL;
+}
+
+/* A later ACK may overtake an earlier one, so nobody keeps the ticket of an ACK. */
 static void note_queued(struct ipath_qp *qp, struct ipath_outgoing *out, u32 packets)
 {
 	qp->s_unlaunched |= BIT(out->port->index);
-	WRITE_ONCE(*out->ticket, qp->s_ticket);
+	if (out->wqe)
+		out->wqe->ticket = qp->s_ticket;
+	else if (out->response)
+		WRITE_ONCE(qp->s_response_ticket, qp->s_ticket);
 	ipath_count_many(out->port, IPATH_SDMA_SENT, packets);
 	ipath_count_many(out->port, IPATH_SDMA_BYTES, packets * ipath_frame_bytes(&out->frame));
 }
@@ -107,6 +122,7 @@ static enum ipath_step by_sdma(struct ipath_qp *qp, struct ipath_outgoing *out)
 		.copy = ipath_payload_copy,
 		.source = out,
 		.notice = notice_for(out),
+		.sender = sender_of(qp, out),
 	};
 
 	/* Copying a few bytes is cheaper than mapping them. */
@@ -213,6 +229,7 @@ static u32 repeat_in_place(struct ipath_qp *qp, struct ipath_outgoing *out, u32 
 	struct ipath_span span = out->span;
 	struct ipath_gather gather = {
 		.notice = out->request ? IPATH_NOTICE_NONE : IPATH_NOTICE_INTERRUPT,
+		.sender = sender_of(qp, out),
 	};
 
 	most = min_t(u32, most, ARRAY_SIZE(psns));

@@ -228,7 +228,7 @@ int ipath_verbs_register(struct ipath_device *dev)
 	ibdev->node_type = RDMA_NODE_IB_CA;
 	ibdev->node_guid = cpu_to_be64(dev->info.guid);
 	ibdev->phys_port_cnt = dev->info.ports;
-	ibdev->num_comp_vectors = dev->info.contexts;
+	ibdev->num_comp_vectors = num_present_cpus();
 	dev->system_guid = ibdev->node_guid;
 	snprintf(ibdev->node_desc, sizeof(ibdev->node_desc), "%.48s %s", init_utsname()->nodename,
 		 dev->info.board);

@@ -6,7 +6,10 @@
 #ifndef IPATH_VERBS_H
 #define IPATH_VERBS_H
 
+#include <linux/hrtimer.h>
 #include <linux/interrupt.h>
+#include <linux/smp.h>
+#include <linux/timer.h>
 
 #include "ipath_device.h"
 #include "ipath_keys.h"
@@ -64,12 +67,24 @@ struct ipath_cq {
 	/* For the fields down to @overflowed. */
 	spinlock_t lock;
 	struct ipath_ring ring;
+	struct list_head waiters;
+	u32 flushes;		/* a kernel CQ's entries that are flushed or purged */
 	unsigned int notifications;
 	u8 armed;
 	bool overflowed;
 	bool error_reported;	/* @error_work's */
+	unsigned int cpu;	/* of its completion vector */
+	call_single_data_t call;
 	struct tasklet_struct notify;
 	struct work_struct error_work;
+	/* For moving entries, which drops @lock between batches. */
+	struct mutex move_mutex;
+};
+
+/* A queue whose flush waits for room in a kernel CQ, under that CQ's lock. */
+struct ipath_cq_waiter {
+	struct list_head link;
+	struct ipath_qp *qp;
 };
 
 /* A receive WQE, as the provider writes it. */
@@ -119,6 +134,7 @@ struct ipath_wqe {
 	u8 flags;
 	u8 status;
 	u8 count;
+	u16 pio_ticket;		/* of its newest packet in a send buffer */
 	union {
 		struct {
 			u64 address;
@@ -153,6 +169,7 @@ struct ipath_response {
 	/* Under s_lock from then on. */
 	bool pending;
 	bool repeated;
+	bool ack_first;		/* an ACK of the requests before it is due */
 	u32 first;		/* packets, from the start of the message */
 	u32 next;
 	u32 end;		/* bytes */
@@ -167,6 +184,16 @@ enum ipath_kind {
 	IPATH_READ_RESPONSE,
 	IPATH_ATOMIC_RESPONSE,
 	IPATH_ACK,
+};
+
+/* What can run a QP's send loop. Inside the QP, it would take that from 1 KiB to 2. */
+struct ipath_wakers {
+	struct tasklet_struct tasklet;
+	struct ipath_qp *qp;
+	struct timer_list timer;
+	struct hrtimer alarm;
+	struct ipath_cq_waiter send_cq;
+	struct ipath_cq_waiter recv_cq;
 };
 
 struct ipath_qp {
@@ -258,6 +285,8 @@ struct ipath_qp {
 	bool s_blocked;	/* a request waits for the card */
 	bool s_answered_last;	/* the responder has sent since the requester did */
 	bool s_timing;
+	bool s_timed_out;	/* and no response since */
+	bool s_in_card;		/* the ACK timer has found its request still there */
 	bool s_rnr_waiting;
 	bool s_draining;
 	bool s_report_drained;
@@ -270,6 +299,7 @@ struct ipath_qp {
 	u32 s_rnr_naks;
 	u32 s_sequence_naks;
 	unsigned long s_deadline;
+	unsigned long s_look;	/* when the ACK timer next looks */
 	ktime_t s_rnr_end;
 
 	/* Requests from one side to the other. */
@@ -347,6 +377,8 @@ int ipath_resize_cq(struct ib_cq *ibcq, unsigned int entries, struct ib_udata *u
 int ipath_poll_cq(struct ib_cq *ibcq, int most, struct ib_wc *wc);
 int ipath_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags);
 bool ipath_cq_add(struct ib_cq *ibcq, const struct ib_wc *wc, bool solicited);
+bool ipath_cq_add_flush(struct ib_cq *ibcq, const struct ib_wc *wc, struct ipath_cq_waiter *waiter);
+void ipath_cq_purge(struct ib_cq *ibcq, struct ipath_cq_waiter *waiter);
 
 /* ipath_mcast.c */
 int ipath_mcast_init(struct ipath_mcast_table *table);
@@ -389,6 +421,7 @@ int ipath_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr, const struc
 /* ipath_sq.c */
 int ipath_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr, const struct ib_send_wr **bad);
 void ipath_sq_complete(struct ipath_qp *qp);
+void ipath_sq_withdraw(struct ipath_qp *qp);
 void ipath_sq_fail(struct ipath_qp *qp, enum ib_wc_status status);
 
 /* ipath_srq.c */

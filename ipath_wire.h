@@ -8,6 +8,7 @@
 
 #include <linux/bitfield.h>
 #include <linux/bitops.h>
+#include <linux/math64.h>
 #include <linux/minmax.h>
 #include <linux/types.h>
 
@@ -124,13 +125,16 @@ static inline u32 ipath_rnr_usecs(unsigned int code)
 }
 
 /*
- * The nominal time is 4.096 us << @code, and a timer may take up to four times
- * that. A responder that is software answers late whenever its CPU is busy, so
- * we wait three times as long. Code 0 is never.
+ * How many ticks of @tick_nsecs to wait for an ACK. The nominal time is 4.096 us <<
+ * @code, and a timer may take up to four times that. The first wait is the nominal
+ * time, so that a lost packet costs little; those @again after it are the longest
+ * allowed, for a responder whose CPU is busy. A wait begins at any point of a tick.
  */
-static inline u64 ipath_ack_timeout_nsecs(unsigned int code)
+static inline u64 ipath_ack_timeout_ticks(unsigned int code, bool again, u32 tick_nsecs)
 {
-	return code ? 3 * 4096ULL << code : 0;
+	u64 nominal = 4096ULL << code, shortest = div_u64(nominal, tick_nsecs) + 2;
+
+	return again ? max(div_u64(4 * nominal, tick_nsecs), shortest) : shortest;
 }
 
 /*

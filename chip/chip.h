@@ -153,9 +153,13 @@ static inline u32 ipath_frame_bytes(const struct ipath_frame *frame)
 	return frame->header_bytes + ALIGN(frame->payload_bytes, 4);
 }
 
-/* These take a frame that holds its payload and pad, and fail if no buffer is free. */
-bool ipath_pio_send(struct ipath_chip *chip, struct ipath_frame *frame);
+/*
+ * These take a frame that holds its payload and pad, and return 0 if no buffer is
+ * free. The first otherwise returns a ticket for ipath_pio_is_waiting().
+ */
+u16 ipath_pio_send(struct ipath_chip *chip, struct ipath_frame *frame);
 bool ipath_pio_send_reserved(struct ipath_context *context, struct ipath_frame *frame);
+bool ipath_pio_is_waiting(struct ipath_chip *chip, unsigned int port, u16 ticket);
 
 /* How soon somebody will want to know that the chip has read a packet. */
 enum ipath_notice {
@@ -174,6 +178,7 @@ struct ipath_gather {
 	enum ipath_notice notice;
 	int (*copy)(const void *source, void *to, u32 length);
 	const void *source;
+	const void *sender;	/* for ipath_sdma_withdraw(), or NULL */
 };
 
 /*
@@ -195,6 +200,9 @@ bool ipath_sdma_done(struct ipath_chip *chip, u64 ticket);
 bool ipath_sdma_poll(struct ipath_chip *chip, u64 ticket);
 u64 ipath_sdma_newest(struct ipath_chip *chip, unsigned int port);
 void ipath_sdma_wait(struct ipath_chip *chip, u64 ticket);
+bool ipath_sdma_withdraw(struct ipath_chip *chip, u64 ticket, const void *sender);
+bool ipath_sdma_is_dropped(struct ipath_chip *chip, u64 ticket);
+void ipath_sdma_await_withdrawal(struct ipath_chip *chip, u64 ticket);
 bool ipath_sdma_is_stuck(struct ipath_chip *chip, unsigned int port);
 void ipath_sdma_discard(struct ipath_chip *chip, unsigned int port);
 

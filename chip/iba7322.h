@@ -19,11 +19,17 @@
 #include "regs.h"
 
 #define SMALL_BUFFERS		128
+#define SHARED_BUFFERS		32	/* of the small ones */
 #define LARGE_BUFFERS		32
 #define ALL_BUFFERS		(SMALL_BUFFERS + LARGE_BUFFERS + IPATH_MAX_PORTS)
 
 #define SDMA_DESCRIPTORS	(IPATH_SDMA_PACKETS * (1 + IPATH_MAX_FRAGMENTS))
 #define SDMA_HEADER_ROOM	128
+
+/* A withdrawn packet that has waited this long is worth halting its engine for. */
+#define WITHDRAWAL_GRACE	(HZ / 50)
+/* A port that has stood still for this long is not waited for. */
+#define STALL_LIMIT		(5 * HZ)
 
 #define EAGER_CHUNK_BUFFERS	16
 #define EAGER_MAX_ENTRIES	2048
@@ -43,6 +49,11 @@ struct ipath_pio_pool {
 	u16 count;
 	u16 next;
 	DECLARE_BITMAP(generation, SMALL_BUFFERS);
+};
+
+struct ipath_pio_use {
+	unsigned long filled_at;
+	u16 ticket;
 };
 
 struct ipath_context {
@@ -66,8 +77,13 @@ struct ipath_sdma_slot {
 	dma_addr_t bounce_address;
 	dma_addr_t mapping[IPATH_MAX_FRAGMENTS];
 	u16 mapped_bytes[IPATH_MAX_FRAGMENTS];
+	u16 header_bytes;	/* with the PBC, as is the next */
+	u16 total_bytes;
 	u8 mappings;
-	u8 descriptors;
+	u8 descriptors;		/* 0 once the packet has been dropped */
+	bool withdrawn;
+	const void *sender;
+	unsigned long queued_at;
 };
 
 struct ipath_sdma_ring {
@@ -94,6 +110,8 @@ struct ipath_sdma {
 	u64 queued;		/* packets, since probe */
 	u64 launched;
 	u64 finished;
+	u64 withdrawn;		/* packets up to the newest that is withdrawn and not dropped */
+	unsigned long drop_at;	/* when to halt the engine for those */
 	u16 head;		/* descriptors */
 	u16 tail;
 	u8 generation;
@@ -165,6 +183,9 @@ struct ipath_chip {
 	/* For REG_SEND and PORT_SEND. */
 	spinlock_t ctrl_lock;
 	struct ipath_pio_pool shared;
+	/* The shared buffers' latest packets, under that pool's lock. */
+	struct ipath_pio_use uses[SHARED_BUFFERS];
+	u16 pio_ticket;
 
 	/* For the two copies of registers that follow. */
 	spinlock_t pins_lock;
@@ -314,8 +335,10 @@ void ipath_receive_stop(struct ipath_chip *chip);
 int ipath_sdma_init(struct ipath_chip_port *port);
 int ipath_sdma_start(struct ipath_sdma *sdma);
 void ipath_sdma_stop(struct ipath_sdma *sdma);
+bool ipath_sdma_is_busy(struct ipath_sdma *sdma);
 void ipath_sdma_watch(struct ipath_sdma *sdma);
 void ipath_sdma_reap(struct ipath_sdma *sdma);
 void ipath_sdma_empty(struct ipath_sdma *sdma, enum ipath_sdma_state state);
+void ipath_sdma_refill(struct ipath_sdma *sdma, unsigned int head);
 
 #endif

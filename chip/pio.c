@@ -14,7 +14,6 @@
 
 #include "iba7322.h"
 
-#define SHARED_BUFFERS	32
 #define REPORT_BYTES	64
 #define REPORT_EVERY	4
 
@@ -47,17 +46,28 @@ void ipath_frame_seal(struct ipath_frame *frame)
 	frame->control = cpu_to_le64(control);
 }
 
-static bool pool_send(struct ipath_chip *chip, struct ipath_pio_pool *pool,
-		      struct ipath_frame *frame)
+/* Whether @word, of the chip's report, shows the pool's buffer @i free of its last packet. */
+static bool is_free(const struct ipath_pio_pool *pool, unsigned int i, u64 word)
+{
+	return buffer_state(word, pool->first + i) == test_bit(i, pool->generation);
+}
+
+static u64 reported(struct ipath_chip *chip, unsigned int buffer)
+{
+	return le64_to_cpu(READ_ONCE(chip->buffer_report[buffer / 32]));
+}
+
+/* Returns which of the pool's buffers has the frame, or -EBUSY. */
+static int pool_send(struct ipath_chip *chip, struct ipath_pio_pool *pool,
+		     struct ipath_frame *frame)
 {
 	unsigned int tries;
 
 	for (tries = 0; tries < pool->count; tries++) {
-		unsigned int i = pool->next, buffer = pool->first + i;
-		u64 report = le64_to_cpu(READ_ONCE(chip->buffer_report[buffer / 32]));
+		unsigned int i = pool->next;
 
 		pool->next = i + 1 == pool->count ? 0 : i + 1;
-		if (buffer_state(report, buffer) != test_bit(i, pool->generation))
+		if (!is_free(pool, i, reported(chip, pool->first + i)))
 			continue;
 
 		__change_bit(i, pool->generation);
@@ -65,14 +75,14 @@ static bool pool_send(struct ipath_chip *chip, struct ipath_pio_pool *pool,
 		chip_write_buffer(chip, pool->offset + i * chip->buffer_stride,
 				  (u8 *)frame + offsetof(struct ipath_frame, control),
 				  sizeof(frame->control) + ipath_frame_bytes(frame));
-		return true;
+		return i;
 	}
-	return false;
+	return -EBUSY;
 }
 
 bool ipath_pio_send_reserved(struct ipath_context *context, struct ipath_frame *frame)
 {
-	return pool_send(context->chip, &context->acks, frame);
+	return pool_send(context->chip, &context->acks, frame) >= 0;
 }
 
 static void force_report(struct ipath_chip *chip)
@@ -85,21 +95,60 @@ static void force_report(struct ipath_chip *chip)
 	spin_unlock_irqrestore(&chip->ctrl_lock, flags);
 }
 
-bool ipath_pio_send(struct ipath_chip *chip, struct ipath_frame *frame)
+/* Nothing times a management packet, so they all have this ticket. */
+#define UNTRACKED	U16_MAX
+
+static u16 note_use(struct ipath_chip *chip, unsigned int i)
+{
+	if (++chip->pio_ticket == UNTRACKED)
+		chip->pio_ticket = 1;
+	chip->uses[i] = (struct ipath_pio_use){ jiffies, chip->pio_ticket };
+	return chip->pio_ticket;
+}
+
+u16 ipath_pio_send(struct ipath_chip *chip, struct ipath_frame *frame)
 {
 	bool management = frame->vl == IPATH_VL_MANAGEMENT;
 	struct ipath_pio_pool *pool = management ? &chip->ports[frame->port].vl15 : &chip->shared;
 	unsigned long flags;
-	bool sent;
+	u16 ticket = 0;
+	int i;
 
 	spin_lock_irqsave(&pool->lock, flags);
-	sent = pool_send(chip, pool, frame);
+	i = pool_send(chip, pool, frame);
+	if (i >= 0)
+		ticket = management ? UNTRACKED : note_use(chip, i);
 	spin_unlock_irqrestore(&pool->lock, flags);
 
 	/* A pool of one buffer does not free enough to cause a report. */
-	if (!sent && management)
+	if (!ticket && management)
 		force_report(chip);
-	return sent;
+	return ticket;
+}
+
+/*
+ * Whether a packet is still in its send buffer, and worth waiting for. While the
+ * port's SDMA ring is busy, its watchdog judges whether the link moves. This may
+ * read a register, since the report in memory can be a few buffers behind.
+ */
+bool ipath_pio_is_waiting(struct ipath_chip *chip, unsigned int port, u16 ticket)
+{
+	struct ipath_pio_pool *pool = &chip->shared;
+	bool waiting = false, stale = false;
+	unsigned long flags;
+	unsigned int i;
+
+	if (!ticket)
+		return false;
+
+	spin_lock_irqsave(&pool->lock, flags);
+	for (i = 0; i < SHARED_BUFFERS && !waiting; i++) {
+		waiting = chip->uses[i].ticket == ticket && !is_free(pool, i, reported(chip, i)) &&
+			  !is_free(pool, i, chip_read(chip, REG_BUFFER_STATE + i / 32 * 8));
+		stale = time_after(jiffies, chip->uses[i].filled_at + STALL_LIMIT);
+	}
+	spin_unlock_irqrestore(&pool->lock, flags);
+	return waiting && (!stale || ipath_sdma_is_busy(&chip->ports[port].sdma));
 }
 
 void ipath_pio_disarm(struct ipath_chip *chip, unsigned int buffer)

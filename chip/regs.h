@@ -171,6 +171,8 @@
 #define PORT_SDMA_LENGTH	0x1200
 #define   SDMA_CHECK_GENERATION	BIT_ULL(18)
 #define PORT_SDMA_TAIL		0x1208
+#define PORT_SDMA_HEAD		0x1210
+#define   SDMA_HEAD		GENMASK_ULL(15, 0)
 #define PORT_SDMA_HEAD_REPORT	0x1218	/* where the chip writes its head */
 #define PORT_SDMA_BUFFERS	0x1220	/* a bit for each send buffer that it may use */
 #define PORT_SDMA_FETCH_MARK	0x1258	/* with fewer descriptors at hand, fetches go first */

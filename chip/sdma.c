@@ -7,6 +7,10 @@
  *
  * A packet takes one slot: a descriptor for its header, and at most
  * IPATH_MAX_FRAGMENTS for its payload. So only slots can run out.
+ *
+ * A sender can withdraw its packets. The chip may have fetched their descriptors,
+ * so those that do not leave soon are dropped by halting the engine and writing
+ * the ring anew. Their slots stay, empty, so that tickets keep their order.
  */
 #include <linux/dma-mapping.h>
 
@@ -101,23 +105,24 @@ static void flag_newest(struct ipath_sdma *sdma, u64 flags)
 	sdma->ring->descriptors[newest][0] |= cpu_to_le64(flags);
 }
 
-static struct ipath_sdma_slot *next_slot(struct ipath_sdma *sdma)
+static struct ipath_sdma_slot *slot_of(struct ipath_sdma *sdma, u64 packet)
 {
-	return &sdma->slots[sdma->queued % IPATH_SDMA_PACKETS];
+	return &sdma->slots[packet % IPATH_SDMA_PACKETS];
 }
 
-/* Queues a sealed frame, whose payload the next slot has mapped, or else holds. */
-static __always_inline void add_packet(struct ipath_sdma *sdma, const struct ipath_frame *frame)
+static struct ipath_sdma_slot *next_slot(struct ipath_sdma *sdma)
 {
-	u8 *header = sdma->ring->headers[sdma->queued % IPATH_SDMA_PACKETS];
-	u32 total = sizeof(frame->control) + ipath_frame_bytes(frame);
-	u32 offset = sizeof(frame->control) + frame->header_bytes;
-	struct ipath_sdma_slot *slot = next_slot(sdma);
-	bool bounce = frame->payload_bytes && !slot->mappings;
-	unsigned int i;
+	return slot_of(sdma, sdma->queued);
+}
 
-	memcpy(header, &frame->control, sizeof(frame->control));
-	memcpy(header + sizeof(frame->control), frame->bytes, frame->header_bytes);
+/* Writes the descriptors of a packet whose slot has mapped its payload, or else holds it. */
+static __always_inline void describe_packet(struct ipath_sdma *sdma, u64 packet)
+{
+	struct ipath_sdma_slot *slot = slot_of(sdma, packet);
+	u8 *header = sdma->ring->headers[packet % IPATH_SDMA_PACKETS];
+	u32 offset = slot->header_bytes, total = slot->total_bytes;
+	bool bounce = total != offset && !slot->mappings;
+	unsigned int i;
 
 	describe(sdma, sdma->ring_address + (header - (u8 *)sdma->ring), offset, 0, total);
 	if (bounce)
@@ -125,7 +130,23 @@ static __always_inline void add_packet(struct ipath_sdma *sdma, const struct ipa
 	for (i = 0; i < slot->mappings; i++)
 		offset = describe(sdma, slot->mapping[i], slot->mapped_bytes[i], offset, total);
 	slot->descriptors = 1 + bounce + slot->mappings;
-	sdma->queued++;
+}
+
+/* Queues a sealed frame, whose payload is in the next slot. */
+static __always_inline void add_packet(struct ipath_sdma *sdma, const struct ipath_frame *frame,
+				       const void *sender)
+{
+	u8 *header = sdma->ring->headers[sdma->queued % IPATH_SDMA_PACKETS];
+	struct ipath_sdma_slot *slot = next_slot(sdma);
+
+	memcpy(header, &frame->control, sizeof(frame->control));
+	memcpy(header + sizeof(frame->control), frame->bytes, frame->header_bytes);
+	slot->header_bytes = sizeof(frame->control) + frame->header_bytes;
+	slot->total_bytes = sizeof(frame->control) + ipath_frame_bytes(frame);
+	slot->withdrawn = false;
+	slot->sender = sender;
+	slot->queued_at = jiffies;
+	describe_packet(sdma, sdma->queued++);
 }
 
 static u64 newest_ticket(struct ipath_sdma *sdma, enum ipath_notice notice)
@@ -168,7 +189,7 @@ int ipath_sdma_queue(struct ipath_chip *chip, struct ipath_frame *frame,
 	else
 		err = load_slot(sdma, gather, frame->payload_bytes);
 	if (!err) {
-		add_packet(sdma, frame);
+		add_packet(sdma, frame, gather->sender);
 		*ticket = newest_ticket(sdma, gather->notice);
 	}
 	spin_unlock_irqrestore(&sdma->lock, flags);
@@ -195,12 +216,21 @@ u32 ipath_sdma_repeat(struct ipath_chip *chip, struct ipath_frame *frame,
 		if (!map_slot(sdma, next_slot(sdma), gather, frame->payload_bytes))
 			break;
 		*last_word = last_words[done];
-		add_packet(sdma, frame);
+		add_packet(sdma, frame, gather->sender);
 	}
 	if (done)
 		*ticket = newest_ticket(sdma, gather->notice);
 	spin_unlock_irqrestore(&sdma->lock, flags);
 	return done;
+}
+
+static void ring_doorbell(struct ipath_sdma *sdma, bool interrupt)
+{
+	flag_newest(sdma, DESC_REPORT | (interrupt ? DESC_IRQ : 0));
+	sdma->wants_interrupt = false;
+	sdma->launched = sdma->queued;
+	chip_write(sdma->chip, port_reg(sdma->port, PORT_SDMA_TAIL), sdma->tail);
+	ipath_sdma_watch(sdma);
 }
 
 /* Hands the chip all that is queued. */
@@ -214,11 +244,7 @@ void ipath_sdma_launch(struct ipath_chip *chip, unsigned int port)
 		/* Soon somebody may wait for room. */
 		bool crowded = room(sdma) < IPATH_SDMA_ROOM / 4;
 
-		flag_newest(sdma, DESC_REPORT | (sdma->wants_interrupt || crowded ? DESC_IRQ : 0));
-		sdma->wants_interrupt = false;
-		sdma->launched = sdma->queued;
-		chip_write(chip, port_reg(port, PORT_SDMA_TAIL), sdma->tail);
-		ipath_sdma_watch(sdma);
+		ring_doorbell(sdma, sdma->wants_interrupt || crowded);
 	}
 	spin_unlock_irqrestore(&sdma->lock, flags);
 }
@@ -229,7 +255,7 @@ static bool finish(struct ipath_sdma *sdma, unsigned int descriptors, u64 limit)
 	u64 finished;
 
 	for (finished = sdma->finished; finished != limit; finished++) {
-		struct ipath_sdma_slot *slot = &sdma->slots[finished % IPATH_SDMA_PACKETS];
+		struct ipath_sdma_slot *slot = slot_of(sdma, finished);
 
 		if (slot->descriptors > descriptors)
 			break;
@@ -243,6 +269,12 @@ static bool finish(struct ipath_sdma *sdma, unsigned int descriptors, u64 limit)
 	/* Pairs with the acquire in ipath_sdma_done(): the pages are unmapped. */
 	smp_store_release(&sdma->finished, finished);
 	return true;
+}
+
+static bool finish_to(struct ipath_sdma *sdma, unsigned int head)
+{
+	return finish(sdma, (head + SDMA_DESCRIPTORS - sdma->head) % SDMA_DESCRIPTORS,
+		      sdma->launched);
 }
 
 static void announce(struct ipath_sdma *sdma, unsigned int free_slots)
@@ -261,9 +293,7 @@ void ipath_sdma_reap(struct ipath_sdma *sdma)
 
 	spin_lock_irqsave(&sdma->lock, flags);
 	head = le64_to_cpu(READ_ONCE(sdma->ring->head));
-	progress = sdma->state == SDMA_RUNNING && head < SDMA_DESCRIPTORS &&
-		   finish(sdma, (head + SDMA_DESCRIPTORS - sdma->head) % SDMA_DESCRIPTORS,
-			  sdma->launched);
+	progress = sdma->state == SDMA_RUNNING && head < SDMA_DESCRIPTORS && finish_to(sdma, head);
 	free_slots = room(sdma);
 	spin_unlock_irqrestore(&sdma->lock, flags);
 
@@ -271,22 +301,109 @@ void ipath_sdma_reap(struct ipath_sdma *sdma)
 		announce(sdma, free_slots);
 }
 
-/* Forgets every packet of an engine that has stopped, and enters @state. */
-void ipath_sdma_empty(struct ipath_sdma *sdma, enum ipath_sdma_state state)
+static void rewind_ring(struct ipath_sdma *sdma, enum ipath_sdma_state state)
 {
-	spin_lock_irq(&sdma->lock);
-	finish(sdma, SDMA_DESCRIPTORS, sdma->queued);
 	sdma->launched = sdma->queued;
+	sdma->withdrawn = 0;
 	sdma->head = 0;
 	sdma->tail = 0;
 	sdma->generation = 0;
 	sdma->ring->head = 0;
 	sdma->state = state;
+}
+
+/* Forgets every packet of an engine that has stopped, and enters @state. */
+void ipath_sdma_empty(struct ipath_sdma *sdma, enum ipath_sdma_state state)
+{
+	spin_lock_irq(&sdma->lock);
+	finish(sdma, SDMA_DESCRIPTORS, sdma->queued);
+	rewind_ring(sdma, state);
 	spin_unlock_irq(&sdma->lock);
 
 	local_bh_disable();
 	announce(sdma, IPATH_SDMA_ROOM);
 	local_bh_enable();
+}
+
+/* Gives an engine that was halted at @head the rest of its packets, but for those withdrawn. */
+void ipath_sdma_refill(struct ipath_sdma *sdma, unsigned int head)
+{
+	unsigned int free_slots;
+	u64 packet;
+
+	spin_lock_irq(&sdma->lock);
+	finish_to(sdma, head);
+	rewind_ring(sdma, SDMA_RUNNING);
+	for (packet = sdma->finished; packet != sdma->queued; packet++) {
+		struct ipath_sdma_slot *slot = slot_of(sdma, packet);
+
+		if (slot->withdrawn) {
+			unmap_slot(sdma, slot);
+			slot->descriptors = 0;
+		} else {
+			describe_packet(sdma, packet);
+			flag_newest(sdma, DESC_REPORT);
+		}
+	}
+	finish_to(sdma, 0);
+	if (sdma->finished != sdma->queued)
+		ring_doorbell(sdma, true);
+	free_slots = room(sdma);
+	spin_unlock_irq(&sdma->lock);
+
+	local_bh_disable();
+	announce(sdma, free_slots);
+	local_bh_enable();
+}
+
+/*
+ * Has @sender's packets leave the ring soon, sent or not. None is newer than @ticket,
+ * nor in another ring. Returns whether there are any.
+ */
+bool ipath_sdma_withdraw(struct ipath_chip *chip, u64 ticket, const void *sender)
+{
+	struct ipath_sdma *sdma = engine_of(chip, ipath_ticket_port(ticket));
+	unsigned long flags;
+	bool found = false;
+	u64 packet;
+
+	if (ipath_sdma_poll(chip, ticket))
+		return false;
+
+	spin_lock_irqsave(&sdma->lock, flags);
+	for (packet = sdma->finished; packet != sdma->queued; packet++) {
+		struct ipath_sdma_slot *slot = slot_of(sdma, packet);
+		unsigned long due = slot->queued_at + WITHDRAWAL_GRACE;
+
+		if (slot->sender != sender || slot->withdrawn)
+			continue;
+		if (sdma->withdrawn <= sdma->finished || time_before(due, sdma->drop_at))
+			sdma->drop_at = due;
+		sdma->withdrawn = max(sdma->withdrawn, packet + 1);
+		slot->withdrawn = true;
+		found = true;
+	}
+	spin_unlock_irqrestore(&sdma->lock, flags);
+	return found;
+}
+
+/* Whether the packet of @ticket has been dropped, or is done. */
+bool ipath_sdma_is_dropped(struct ipath_chip *chip, u64 ticket)
+{
+	struct ipath_sdma *sdma = engine_of(chip, ipath_ticket_port(ticket));
+	unsigned long flags;
+	bool dropped;
+
+	spin_lock_irqsave(&sdma->lock, flags);
+	dropped = ipath_sdma_done(chip, ticket) ||
+		  !slot_of(sdma, ticket / IPATH_MAX_PORTS - 1)->descriptors;
+	spin_unlock_irqrestore(&sdma->lock, flags);
+	return dropped;
+}
+
+bool ipath_sdma_is_busy(struct ipath_sdma *sdma)
+{
+	return !ipath_sdma_done(sdma->chip, ipath_sdma_newest(sdma->chip, sdma->port));
 }
 
 bool ipath_sdma_has_room(struct ipath_chip *chip, unsigned int port)

@@ -4,17 +4,21 @@
  * restarted, and its packets discarded, when the link drops, after a fault, and
  * when it has made no progress for some seconds: whoever waits for the chip to
  * let go of a page must not depend on a neighbour that gives no credits.
+ * It is also restarted to drop the packets that have been withdrawn, and no others.
  */
+#include <linux/delay.h>
 #include <linux/dma-mapping.h>
 #include <linux/iopoll.h>
 
 #include "iba7322.h"
 
 #define STEP_TIMEOUT		(20 * HZ)
+#define GENTLE_HALT_TIMEOUT	HZ
 #define FETCH_MARK		8
 #define BOUNCES_PER_BLOCK	8
 #define WATCH_INTERVAL		DIV_ROUND_UP(HZ, 250)
-#define STALLS_BEFORE_RESTART	(5 * HZ / WATCH_INTERVAL)
+#define STALLS_BEFORE_RESTART	(STALL_LIMIT / WATCH_INTERVAL)
+#define WITHDRAWAL_POLL_US	100
 
 static unsigned int buffer_count(const struct ipath_sdma *sdma)
 {
@@ -43,21 +47,31 @@ static int await(struct ipath_sdma *sdma, struct completion *step, const char *c
 	return chip_has_failed(chip) ? -EIO : 0;
 }
 
-static int halt_engine(struct ipath_sdma *sdma)
+/* Without PORT_SEND_DISCARD the send buffers keep their packets, but the halt may need credits. */
+static bool halt_gently(struct ipath_sdma *sdma)
+{
+	control(sdma, PORT_SEND_SDMA_ON, PORT_SEND_SDMA_HALT);
+	chip_flush(sdma->chip);
+	return wait_for_completion_timeout(&sdma->halted, GENTLE_HALT_TIMEOUT);
+}
+
+static int halt_engine(struct ipath_sdma *sdma, bool gently)
 {
 	unsigned int i;
-	int err;
+	int err = 0;
 
 	spin_lock_irq(&sdma->lock);
 	sdma->state = SDMA_RESTARTING;
 	spin_unlock_irq(&sdma->lock);
 
 	/* A fault has halted the engine already, and completed @halted. */
-	control(sdma, PORT_SEND_ON, 0);
-	control(sdma, PORT_SEND_SDMA_ON,
-		PORT_SEND_SDMA_IRQ | PORT_SEND_SDMA_HALT | PORT_SEND_DISCARD);
-	control(sdma, 0, PORT_SEND_ON);
-	err = await(sdma, &sdma->halted, "an SDMA engine does not halt");
+	if (!gently || !halt_gently(sdma)) {
+		control(sdma, PORT_SEND_ON, 0);
+		control(sdma, PORT_SEND_SDMA_ON,
+			PORT_SEND_SDMA_IRQ | PORT_SEND_SDMA_HALT | PORT_SEND_DISCARD);
+		control(sdma, 0, PORT_SEND_ON);
+		err = await(sdma, &sdma->halted, "an SDMA engine does not halt");
+	}
 
 	for (i = 0; i < buffer_count(sdma); i++)
 		ipath_pio_disarm(sdma->chip, first_buffer(sdma) + i);
@@ -90,7 +104,7 @@ static int run_engine(struct ipath_sdma *sdma)
 
 static int restart(struct ipath_sdma *sdma)
 {
-	int err = halt_engine(sdma) ?: run_engine(sdma);
+	int err = halt_engine(sdma, false) ?: run_engine(sdma);
 
 	lockdep_assert_held(&sdma->mutex);
 	ipath_sdma_empty(sdma, err ? SDMA_OFF : SDMA_RUNNING);
@@ -115,6 +129,60 @@ static void recover(struct work_struct *work)
 	ipath_sdma_discard(sdma->chip, sdma->port);
 }
 
+/* Reaps, and returns whether withdrawn packets are left. If so, @due is when to drop them. */
+static bool has_withdrawn(struct ipath_sdma *sdma, unsigned long *due)
+{
+	bool any;
+
+	local_bh_disable();
+	ipath_sdma_reap(sdma);
+	local_bh_enable();
+
+	spin_lock_irq(&sdma->lock);
+	any = sdma->withdrawn > sdma->finished;
+	*due = sdma->drop_at;
+	spin_unlock_irq(&sdma->lock);
+	return any;
+}
+
+static void drop_withdrawn(struct ipath_sdma *sdma)
+{
+	unsigned long due;
+	unsigned int head;
+	int err;
+
+	mutex_lock(&sdma->mutex);
+	if (sdma->state != SDMA_RUNNING || !has_withdrawn(sdma, &due))
+		goto out;
+
+	err = halt_engine(sdma, true);
+	/* The head in memory is as old as the last packet that asked for it. */
+	head = FIELD_GET(SDMA_HEAD, chip_read(sdma->chip, port_reg(sdma->port, PORT_SDMA_HEAD)));
+	err = err ?: run_engine(sdma);
+	if (err || head >= SDMA_DESCRIPTORS)
+		ipath_sdma_empty(sdma, err ? SDMA_OFF : SDMA_RUNNING);
+	else
+		ipath_sdma_refill(sdma, head);
+out:
+	mutex_unlock(&sdma->mutex);
+}
+
+/* Sleeps until the chip reads no packet up to @ticket that has been withdrawn. */
+void ipath_sdma_await_withdrawal(struct ipath_chip *chip, u64 ticket)
+{
+	struct ipath_sdma *sdma = &chip->ports[ipath_ticket_port(ticket)].sdma;
+	unsigned long due, limit = jiffies + WITHDRAWAL_GRACE;
+
+	while (!ipath_sdma_done(chip, ticket) && has_withdrawn(sdma, &due)) {
+		/* Others may go on withdrawing theirs. */
+		if (time_after_eq(jiffies, due) || time_after(jiffies, limit)) {
+			drop_withdrawn(sdma);
+			return;
+		}
+		fsleep(WITHDRAWAL_POLL_US);
+	}
+}
+
 void ipath_sdma_watch(struct ipath_sdma *sdma)
 {
 	lockdep_assert_held(&sdma->lock);
@@ -127,11 +195,11 @@ void ipath_sdma_watch(struct ipath_sdma *sdma)
 static void watchdog(struct work_struct *work)
 {
 	struct ipath_sdma *sdma = container_of(work, struct ipath_sdma, watchdog.work);
+	unsigned long due;
 	bool busy;
 
-	local_bh_disable();
-	ipath_sdma_reap(sdma);
-	local_bh_enable();
+	if (has_withdrawn(sdma, &due) && time_after_eq(jiffies, due))
+		drop_withdrawn(sdma);
 
 	spin_lock_irq(&sdma->lock);
 	busy = sdma->finished != sdma->launched;
@@ -194,7 +262,7 @@ void ipath_sdma_stop(struct ipath_sdma *sdma)
 {
 	mutex_lock(&sdma->mutex);
 	if (sdma->state == SDMA_RUNNING) {
-		halt_engine(sdma);
+		halt_engine(sdma, false);
 		ipath_sdma_empty(sdma, SDMA_OFF);
 	}
 	mutex_unlock(&sdma->mutex);

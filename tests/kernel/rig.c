@@ -118,7 +118,7 @@ static int end_create(struct rig *rig, struct end *end, enum ib_qp_type type, st
 static void end_destroy(struct end *end)
 {
 	if (!IS_ERR_OR_NULL(end->qp)) {
-		/* No completion may be left that points to the QP. */
+		/* No handler may still be running for the QP. */
 		ib_drain_sq(end->qp);
 		if (!end->qp->srq)
 			ib_drain_rq(end->qp);
@@ -128,7 +128,7 @@ static void end_destroy(struct end *end)
 		ib_free_cq(end->cq);
 }
 
-static int connect(struct end *end, u32 port, const struct end *peer, u32 peer_port)
+int rig_connect(struct ib_qp *qp, u32 port, const struct ib_qp *peer, u32 peer_port)
 {
 	static const int masks[][3] = {
 		[IB_QPT_RC] = {
@@ -148,7 +148,7 @@ static int connect(struct end *end, u32 port, const struct end *peer, u32 peer_p
 		.port_num = port,
 		.qp_access_flags = IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_READ,
 		.path_mtu = IB_MTU_1024,
-		.dest_qp_num = peer->qp->qp_num,
+		.dest_qp_num = peer->qp_num,
 		.max_dest_rd_atomic = 4,
 		.max_rd_atomic = 4,
 		.min_rnr_timer = 18,
@@ -164,8 +164,7 @@ static int connect(struct end *end, u32 port, const struct end *peer, u32 peer_p
 	rdma_ah_set_dlid(&attr.ah_attr, peer_attr.lid);
 	for (i = 0; i < ARRAY_SIZE(always) && !err; i++) {
 		attr.qp_state = IB_QPS_INIT + i;
-		err = ib_modify_qp(end->qp, &attr,
-				   IB_QP_STATE | always[i] | masks[end->qp->qp_type][i]);
+		err = ib_modify_qp(qp, &attr, IB_QP_STATE | always[i] | masks[qp->qp_type][i]);
 	}
 	return err;
 }
@@ -184,8 +183,8 @@ static int rig_create(struct rig *rig, const struct test_case *test, u32 peer_po
 	err = PTR_ERR_OR_ZERO(rig->mr) ?: PTR_ERR_OR_ZERO(rig->srq) ?:
 	      end_create(rig, &rig->a, test->type, NULL) ?:
 	      end_create(rig, &rig->b, test->type, rig->srq) ?:
-	      connect(&rig->a, 1, &rig->b, peer_port) ?:
-	      connect(&rig->b, peer_port, &rig->a, 1);
+	      rig_connect(rig->a.qp, 1, rig->b.qp, peer_port) ?:
+	      rig_connect(rig->b.qp, peer_port, rig->a.qp, 1);
 	for (i = 0; i < BUFFER_BYTES && !err; i++)
 		rig->a.buffer[i] = i % 251 + 1;
 	return err;
@@ -228,21 +227,14 @@ static bool passes(const struct test_case *test, u32 peer_port)
 }
 
 static unsigned int failures;
+static unsigned int count;
 
-/* The device cannot go away while a client is being added to it. */
-static int run_cases(struct ib_device *candidate)
+static void run_list(const struct test_case *test, u32 ports)
 {
-	const struct test_case *test;
-	unsigned int count = 0;
 	u32 port;
 
-	if (strcmp(dev_name(&candidate->dev), "ipath0") || candidate->phys_port_cnt != 2)
-		return -EOPNOTSUPP;
-	device = candidate;
-
-	pr_info("TAP version 13\n");
-	for (test = test_cases; test->name; test++) {
-		for (port = 1; port <= 2; port++) {
+	for (; test->name; test++) {
+		for (port = 1; port <= ports; port++) {
 			bool passed = passes(test, port);
 
 			pr_info("%sok %u %s.%s\n", passed ? "" : "not ", ++count,
@@ -250,6 +242,18 @@ static int run_cases(struct ib_device *candidate)
 			failures += !passed;
 		}
 	}
+}
+
+/* The device cannot go away while a client is being added to it. */
+static int run_cases(struct ib_device *candidate)
+{
+	if (strcmp(dev_name(&candidate->dev), "ipath0") || candidate->phys_port_cnt != 2)
+		return -EOPNOTSUPP;
+	device = candidate;
+
+	pr_info("TAP version 13\n");
+	run_list(test_cases, 2);
+	run_list(cq_cases, 1);
 	pr_info("1..%u\n", count);
 	return 0;
 }

@@ -45,13 +45,16 @@ struct test_case {
 	bool srq;		/* for @b */
 };
 
+/* Each list ends with an empty entry. */
 extern const struct test_case test_cases[];
+extern const struct test_case cq_cases[];
 
 /* Does not end the case: each step copes with the failure of those before. */
 #define EXPECT(rig, condition)	rig_expect(rig, condition, __LINE__)
 
 bool rig_expect(struct rig *rig, bool holds, int line);
 struct ib_sge rig_sge(const struct rig *rig, void *memory, u32 length);
+int rig_connect(struct ib_qp *qp, u32 port, const struct ib_qp *peer, u32 peer_port);
 int rig_post(struct end *end, struct ib_send_wr *wr);
 int rig_post_receive(struct rig *rig, struct end *end, u32 length);
 int rig_await(struct tally *tally);

@@ -87,17 +87,35 @@ static void rnr_timer_table(struct kunit *test)
 		KUNIT_EXPECT_EQ(test, ipath_rnr_usecs(code), usecs[code]);
 }
 
+/* A wait of n ticks lasts from n - 1 to n of them. None is shorter than two. */
 static void ack_timeout_is_in_range(struct kunit *test)
 {
-	u64 nominal = 4096;
-	unsigned int code;
+	static const u32 ticks[] = { NSEC_PER_SEC / 100, NSEC_PER_SEC / 250, NSEC_PER_SEC / 1000 };
+	unsigned int i, code;
 
-	KUNIT_EXPECT_EQ(test, ipath_ack_timeout_nsecs(0), 0);
-	for (code = 1; code < 32; code++) {
-		nominal *= 2;
-		KUNIT_EXPECT_GE(test, ipath_ack_timeout_nsecs(code), nominal);
-		KUNIT_EXPECT_LE(test, ipath_ack_timeout_nsecs(code), 4 * nominal);
+	for (i = 0; i < ARRAY_SIZE(ticks); i++) {
+		for (code = 1; code < 32; code++) {
+			u64 tick = ticks[i], nominal = 4096ULL << code;
+			u64 first = ipath_ack_timeout_ticks(code, false, tick) * tick;
+			u64 later = ipath_ack_timeout_ticks(code, true, tick) * tick;
+
+			KUNIT_EXPECT_GE(test, first - tick, nominal);
+			KUNIT_EXPECT_LE(test, first, nominal + 2 * tick);
+			KUNIT_EXPECT_GE(test, later, first);
+			KUNIT_EXPECT_GT(test, later + tick, 4 * nominal);
+			KUNIT_EXPECT_LE(test, later, max(4 * nominal, 2 * tick));
+		}
 	}
+}
+
+/* An entry has the shift in its top two bits. */
+static void congestion_delay_follows_the_packet(struct kunit *test)
+{
+	KUNIT_EXPECT_EQ(test, ipath_cct_period(0, 1000), 0);
+	KUNIT_EXPECT_EQ(test, ipath_cct_period(1, 1000), 2000);
+	KUNIT_EXPECT_EQ(test, ipath_cct_period(3, 1000), 4000);
+	KUNIT_EXPECT_EQ(test, ipath_cct_period(0x8001, 1000), 1250);
+	KUNIT_EXPECT_EQ(test, ipath_cct_period(0x3fff, 1000), 16384000);
 }
 
 static void edges_of_a_region(struct kunit *test)
@@ -196,6 +214,7 @@ static struct kunit_case credit_cases[] = {
 static struct kunit_case timer_cases[] = {
 	KUNIT_CASE(rnr_timer_table),
 	KUNIT_CASE(ack_timeout_is_in_range),
+	KUNIT_CASE(congestion_delay_follows_the_packet),
 	{}
 };
 

@@ -327,6 +327,56 @@ CASE(requester, timeouts_use_up_the_retry_count)
 	}
 }
 
+/* The shortest time from a request to its repeat, in nominal timeouts. A host can only add. */
+static double shortest_wait(int psn, int repeat, double shortest)
+{
+	double times[3];
+
+	post(a, IBV_WR_RDMA_WRITE, 10);
+	for (int i = 0; i <= repeat; i++)
+		times[i] = expect_packet(WRITE_ONLY, psn).time;
+	inject_ack(psn);
+	HERE(expect_sends(1));
+	trace_start();
+	return MIN(shortest, (times[repeat] - times[repeat - 1]) /
+			     (4.096e-6 * (1 << a->attr.timeout)));
+}
+
+CASE(requester, first_wait_is_nominal_and_the_next_is_longer)
+{
+	double start = seconds(), first = 100, second;
+	int psn = 0;
+
+	new_pair(IBV_QPT_RC);
+	a->attr.timeout = 16;
+	script_listen(IBV_QPS_RTS);
+
+	second = shortest_wait(psn++, 2, 100);
+	check(second > 2.5);
+	/* An ACK has ended the back-off. */
+	while (first > 1.5) {
+		first = shortest_wait(psn++, 1, first);
+		HERE(idle(start, "a repeat after the nominal time"));
+	}
+}
+
+CASE(requester, all_retries_last_three_timeouts_each)
+{
+	new_pair(IBV_QPT_RC);
+	a->attr.timeout = 13;
+	for (int retries = 2; retries <= 7; retries += 5) {
+		double start;
+
+		a->attr.retry_cnt = retries;
+		script_listen(IBV_QPS_RTS);
+		start = seconds();
+		post(a, IBV_WR_RDMA_WRITE, 10);
+		expect_send(a, IBV_WC_RETRY_EXC_ERR);
+		/* Each wait may begin late in a tick of 4 ms. */
+		check(seconds() - start >= (retries + 1) * (3 * 4.096e-6 * (1 << 13) - 0.004));
+	}
+}
+
 CASE(requester, sequence_nak_counts_as_a_retry)
 {
 	new_pair(IBV_QPT_RC);
@@ -380,9 +430,10 @@ CASE(requester, timeout_zero_never_fires)
 
 CASE(requester, outstanding_reads_and_atomics_are_limited)
 {
-	static const uint8_t limits[] = { 1, 5, 16 };
+	static const uint8_t limits[] = { 1, 5, 16, 255 };
 
 	new_pair(IBV_QPT_RC);
+	a->init.cap.max_send_wr = 257;
 	for_each_item(limit, limits) {
 		note("limit %u", *limit);
 		a->attr.max_rd_atomic = *limit;

@@ -443,6 +443,95 @@ CASE(responder, duplicate_read_needs_the_right_to_read)
 	expect_silence();
 }
 
+/* These take no ACK for granted, and pass over none. */
+static void expect_next(unsigned int operation, int psn)
+{
+	struct packet p = trace_next(b->qp->qp_num);
+
+	check_equal(p.opcode, RC | operation, "the opcode");
+	check_equal(p.psn, (b->attr.sq_psn + psn) & PSN_MASK, "the PSN");
+	check_equal(p.syndrome & AETH_KIND, AETH_ACK, "the kind of AETH");
+}
+
+static void queue_write_and_fetch(int psn, unsigned int operation)
+{
+	struct packet write = craft(WRITE_ONLY, psn, 64, 8), fetch = craft(operation, psn + 1, 0, 0);
+
+	fetch.dma_length = 8;
+	fabric_queue(far_port, &write);
+	fabric_queue(far_port, &fetch);
+}
+
+/* Some Mellanox cards do not take a response for the ACK of an earlier WRITE. */
+CASE(responder, ack_goes_before_the_next_response)
+{
+	const int rounds = 8;
+
+	listen_rc();
+	for (int i = 0; i < rounds; i++)
+		queue_write_and_fetch(2 * i, i & 1 ? FETCH_ADD : READ_REQUEST);
+	fabric_flush();
+	for (int i = 0; i < rounds; i++) {
+		HERE(expect_next(ACKNOWLEDGE, 2 * i));
+		HERE(expect_next(i & 1 ? ATOMIC_ACKNOWLEDGE : READ_ONLY, 2 * i + 1));
+	}
+
+	note("repeated");
+	for (int i = 0; i < rounds; i++) {
+		queue_write_and_fetch(2 * i, i & 1 ? FETCH_ADD : READ_REQUEST);
+		fabric_flush();
+		HERE(expect_next(ACKNOWLEDGE, 2 * i));
+		HERE(expect_next(i & 1 ? ATOMIC_ACKNOWLEDGE : READ_ONLY, 2 * i + 1));
+	}
+}
+
+/* The first READ fills the card's ring, so that all stay unanswered. */
+static void inject_reads_on_a_held_link(int count, int long_read)
+{
+	struct packet write = craft(WRITE_ONLY, long_read + count - 1, 8, 8);
+
+	fabric("@:1 credits hold");
+	inject_rdma(READ_REQUEST, 0, 16, long_read * MTU);
+	for (int i = 0; i < count - 1; i++)
+		inject_rdma(READ_REQUEST, long_read + i, 0, 0);
+	inject_packet(&write);
+	wait_until(*end_word(a, 8) == *end_word(b, 8) || end_state(a) == IBV_QPS_ERR);
+	fabric("@:1 credits release");
+}
+
+/* A Mellanox requester rounds its depth up to a power of two. */
+CASE(responder, depth_is_rounded_up)
+{
+	const int long_read = 300;
+
+	new_pair(IBV_QPT_RC);
+	a->size = (long_read + 1) * MTU;
+	a->attr.max_dest_rd_atomic = 5;
+	script_listen(IBV_QPS_RTS);
+	inject_reads_on_a_held_link(8, long_read);
+	check_eq(end_state(a), IBV_QPS_RTS);
+	HERE(expect_read_data(0, 16, long_read * MTU));
+	for (int i = 0; i < 7; i++)
+		expect_packet(READ_ONLY, long_read + i);
+	expect_ack(long_read + 7);
+
+	script_listen(IBV_QPS_RTS);
+	inject_reads_on_a_held_link(9, long_read);
+	expect_event(IBV_EVENT_QP_REQ_ERR, a->qp);
+}
+
+CASE(responder, only_a_request_establishes_communication)
+{
+	watch_comm_est = true;
+	new_pair(IBV_QPT_RC);
+	script_listen(IBV_QPS_RTR);
+	inject_ack(0);
+	settle();
+	expect_no_event();
+	inject(WRITE_ONLY, 0, 0, 0);
+	expect_event(IBV_EVENT_COMM_EST, a->qp);
+}
+
 /* With the link held, the responses pile up in the chip while later requests come in. */
 CASE(responder, acks_and_naks_wait_behind_read_data)
 {

@@ -54,6 +54,8 @@ class Selftests:
         log = self.sh(["dmesg"])
         tap.judge(self, "\n".join(re.findall(r"(?m)\] ipath_verbs_test: (.*)$", log)))
         self.assertEqual(job.status, 0, job)
+        self.assertEqual(re.findall(r"a CQ of (\w+) has overflowed its (\d+) ", log),
+                         [("ipath_verbs_test", "7")])
 
 
 class Shm(Selftests, LabCase):
@@ -82,6 +84,18 @@ class Debug(Selftests, LabCase):
 
     def test_the_driver_has_coverage_counters(self):
         self.assertIn("ipath_qp.gcda", self.sh("find /sys/kernel/debug/gcov -name '*.gcda'"))
+
+
+class SixCpus(LabCase):
+    """Each has a completion vector."""
+
+    options = card(cpus=6)
+    brief = False
+    test_verbs_that_only_the_kernel_can_post = Selftests.test_verbs_that_only_the_kernel_can_post
+
+    def test_a_program_gets_events_on_the_last_vector(self):
+        self.assertRegex(self.sh(["ibv_devinfo", "-v"]), r"num_comp_vectors:\s+6\n")
+        tap.judge(self, self.sh(f"{PROGRAMS}/test_cq -t one_notification_for_each_request 2>&1"))
 
 
 class Linux61Pci(Selftests, LabCase):

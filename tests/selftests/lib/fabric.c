@@ -186,14 +186,17 @@ static void parse_line(struct packet *p, const char *line)
 	uint8_t bytes[2 * TRACE_BYTES] = {};
 	char hex[2 * TRACE_BYTES + 1];
 	size_t size;
+	double usecs;
 	int port;
 
-	if (sscanf(line, "port=%d hex=%256s length=%zu", &port, hex, &size) != 3)
+	if (sscanf(line, "port=%d hex=%256s length=%zu time_us=%lf", &port, hex, &size,
+		   &usecs) != 4)
 		fail("cannot read the trace line '%s'", line);
 	for (size_t i = 0; hex[2 * i] && hex[2 * i + 1]; i++)
 		bytes[i] = hex_digit(hex[2 * i]) << 4 | hex_digit(hex[2 * i + 1]);
 	packet_parse(p, bytes, size);
 	p->port = port;
+	p->time = usecs / 1e6;
 }
 
 static bool take_stored(uint32_t qpn, struct packet *p)

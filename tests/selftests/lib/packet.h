@@ -73,6 +73,7 @@ struct packet {
 	const uint8_t *payload;		/* to send; NULL for zeroes */
 	uint8_t head[32];		/* the start of a parsed payload */
 	int port;			/* where a traced packet left */
+	double time;			/* and when, in seconds by the fabric's clock */
 };
 
 /* The bytes from the LRH to the payload, and to the pad. */
