@@ -159,6 +159,35 @@ static void ipath_shutdown(struct pci_dev *pdev)
 	ipath_chip_stop(dev->chip);
 }
 
+/* The RDMA device and all its objects stay. To their users, the cables are pulled. */
+static int ipath_suspend(struct device *device)
+{
+	struct ipath_device *dev = dev_get_drvdata(device);
+
+	if (!dev)
+		return 0;
+	ipath_ports_disable(dev);
+	/* A sender may have found its port Active just before. */
+	ipath_fence(dev);
+	ipath_chip_suspend(dev->chip);
+	ipath_ports_rewind(dev);
+	return 0;
+}
+
+static int ipath_resume(struct device *device)
+{
+	struct ipath_device *dev = dev_get_drvdata(device);
+
+	if (!dev)
+		return 0;
+	ipath_chip_resume(dev->chip);
+	ipath_ports_open(dev);
+	pci_save_state(to_pci_dev(device));	/* for ipath_slot_reset() */
+	return 0;
+}
+
+static DEFINE_SIMPLE_DEV_PM_OPS(ipath_pm_ops, ipath_suspend, ipath_resume);
+
 /* While the link stands, the chip reports by itself what an error has cost. */
 static pci_ers_result_t ipath_error_detected(struct pci_dev *pdev, pci_channel_state_t state)
 {
@@ -181,7 +210,7 @@ static pci_ers_result_t ipath_slot_reset(struct pci_dev *pdev)
 	return pci_device_is_present(pdev) ? PCI_ERS_RESULT_RECOVERED : PCI_ERS_RESULT_DISCONNECT;
 }
 
-static void ipath_resume(struct pci_dev *pdev)
+static void ipath_restart(struct pci_dev *pdev)
 {
 	int err;
 
@@ -196,9 +225,9 @@ static void ipath_resume(struct pci_dev *pdev)
 static const struct pci_error_handlers ipath_error_handlers = {
 	.error_detected = ipath_error_detected,
 	.slot_reset = ipath_slot_reset,
-	.resume = ipath_resume,
+	.resume = ipath_restart,
 	.reset_prepare = ipath_remove,
-	.reset_done = ipath_resume,
+	.reset_done = ipath_restart,
 };
 
 static struct pci_driver ipath_driver = {
@@ -208,6 +237,7 @@ static struct pci_driver ipath_driver = {
 	.remove = ipath_remove,
 	.shutdown = ipath_shutdown,
 	.err_handler = &ipath_error_handlers,
+	.driver.pm = pm_sleep_ptr(&ipath_pm_ops),
 };
 
 static int __init ipath_init(void)

@@ -99,7 +99,18 @@ void ipath_device_failed(struct ipath_device *dev)
 	ipath_qps_fail(dev);
 }
 
-/* Starts the links of a device that is registered. */
+/* A table that nobody has set would let no lane send. */
+static void apply_arbitration(struct ipath_port *port)
+{
+	unsigned int high;
+
+	if (!memchr_inv(port->vl_weights, 0, sizeof(port->vl_weights)))
+		return;
+	for (high = 0; high < ARRAY_SIZE(port->vl_weights); high++)
+		ipath_link_arbitrate(port->dev->chip, port->index, high, port->vl_weights[high]);
+}
+
+/* Starts the links of a device that is registered, with all that they were set to. */
 void ipath_ports_open(struct ipath_device *dev)
 {
 	unsigned int i;
@@ -110,6 +121,7 @@ void ipath_ports_open(struct ipath_device *dev)
 		mutex_lock(&port->mutex);
 		port->open = true;
 		ipath_port_apply(port);
+		apply_arbitration(port);
 		ipath_link_command(dev->chip, i, IB_PORT_DOWN, IB_PORT_PHYS_STATE_POLLING);
 		ipath_port_refresh(port);
 		mutex_unlock(&port->mutex);
@@ -185,6 +197,15 @@ void ipath_ports_drain(struct ipath_device *dev)
 			ipath_rx_drain(&dev->ports[p].rx[i]);
 	/* A softirq still looks at a context after it has let go of it. */
 	synchronize_rcu();
+}
+
+void ipath_ports_rewind(struct ipath_device *dev)
+{
+	unsigned int p, i;
+
+	for (p = 0; p < dev->info.ports; p++)
+		for (i = 0; i < dev->info.contexts; i++)
+			ipath_rx_rewind(&dev->ports[p].rx[i]);
 }
 
 u16 ipath_port_violations(struct ipath_port *port, enum ipath_stat stat, u64 base)

@@ -450,6 +450,15 @@ void ipath_rx_resume(struct ipath_rx *rx)
 	mutex_unlock(&rx->pause_mutex);
 }
 
+/* For a context that the chip has stopped filling, and will start anew. */
+void ipath_rx_rewind(struct ipath_rx *rx)
+{
+	ipath_rx_pause(rx);
+	ipath_context_rewind(rx->context);
+	rx->must_arm = false;
+	ipath_rx_resume(rx);
+}
+
 void ipath_rx_init(struct ipath_port *port, unsigned int index)
 {
 	struct ipath_rx *rx = &port->rx[index];

@@ -189,6 +189,7 @@ enum ipath_step ipath_message_send(struct ipath_qp *qp, struct ipath_wqe *wqe, u
 /* ipath_rx.c */
 void ipath_rx_init(struct ipath_port *port, unsigned int index);
 void ipath_rx_drain(struct ipath_rx *rx);
+void ipath_rx_rewind(struct ipath_rx *rx);
 struct ipath_rx *ipath_rx_of(struct ipath_port *port, u32 qpn);
 void ipath_rx_pause(struct ipath_rx *rx);
 void ipath_rx_resume(struct ipath_rx *rx);

@@ -55,7 +55,7 @@ struct ipath_training {
 	u32 count_at_down[IPATH_LINK_NOISY_COUNTERS];
 };
 
-void ipath_pins_init(struct ipath_chip *chip);
+void ipath_pins_prepare(struct ipath_chip *chip);
 void ipath_pins_control(struct ipath_chip *chip, u64 clear, u64 set);
 void ipath_pins_drive(struct ipath_chip *chip, u16 pins, u16 high);
 u16 ipath_pins_read(struct ipath_chip *chip);
@@ -67,6 +67,7 @@ int ipath_i2c_write(struct ipath_chip *chip, u8 device, u8 address, u8 byte);
 int ipath_eeprom_read(struct ipath_chip *chip, struct ipath_chip_info *info);
 
 void ipath_qsfp_init(struct ipath_chip_port *port);
+void ipath_qsfp_prepare(struct ipath_chip_port *port);
 void ipath_qsfp_start(struct ipath_chip *chip);
 void ipath_qsfp_stop(struct ipath_chip *chip);
 void ipath_qsfp_check(struct ipath_chip_port *port);
@@ -81,6 +82,7 @@ void ipath_serdes_adapt(struct ipath_chip_port *port, bool on);
 void ipath_serdes_detect_loss(struct ipath_chip_port *port, bool on);
 
 void ipath_training_init(struct ipath_chip_port *port);
+void ipath_training_prepare(struct ipath_chip_port *port);
 void ipath_training_stop(struct ipath_chip_port *port);
 void ipath_training_command(struct ipath_chip_port *port, u8 state, u8 physical);
 u64 ipath_training_look(struct ipath_chip_port *port);

@@ -54,6 +54,8 @@ struct ipath_chip *ipath_chip_create(struct pci_dev *pdev, enum ipath_attachment
 				     struct ipath_chip_info *info);
 int ipath_chip_start(struct ipath_chip *chip, struct ipath_device *dev);
 void ipath_chip_stop(struct ipath_chip *chip);
+void ipath_chip_suspend(struct ipath_chip *chip);
+void ipath_chip_resume(struct ipath_chip *chip);
 void ipath_chip_abandon(struct ipath_chip *chip, const char *cause);
 void ipath_chip_destroy(struct ipath_chip *chip);
 
@@ -135,6 +137,7 @@ unsigned int ipath_context_of_qpn(const struct ipath_chip *chip, u32 qpn);
 bool ipath_context_next(struct ipath_context *context, struct ipath_arrival *arrival);
 bool ipath_context_consumed(const struct ipath_context *context);
 void ipath_context_release(struct ipath_context *context, bool arm);
+void ipath_context_rewind(struct ipath_context *context);
 
 /* Sending. */
 

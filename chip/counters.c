@@ -29,7 +29,7 @@ static const u16 terms[IPATH_LINK_COUNTERS][MAX_TERMS] = {
 	[IPATH_LINK_RECEIVED_PACKETS] = { 0x068 },
 };
 
-u64 ipath_counter_read(struct ipath_chip_port *port, enum ipath_link_counter counter)
+static u64 read_terms(struct ipath_chip_port *port, enum ipath_link_counter counter)
 {
 	/* Error counters have 32 bits. */
 	u64 mask = counter >= IPATH_LINK_SENT_DWORDS ? U64_MAX : U32_MAX;
@@ -39,6 +39,28 @@ u64 ipath_counter_read(struct ipath_chip_port *port, enum ipath_link_counter cou
 	for (i = 0; i < MAX_TERMS && terms[counter][i]; i++)
 		sum += port_read(port, PORT_COUNTERS + terms[counter][i]) & mask;
 	return sum;
+}
+
+u64 ipath_counter_read(struct ipath_chip_port *port, enum ipath_link_counter counter)
+{
+	return read_terms(port, counter) + port->counter_offsets[counter];
+}
+
+/* Until ipath_counters_restore(), the offsets are the totals. */
+void ipath_counters_save(struct ipath_chip_port *port)
+{
+	unsigned int i;
+
+	for (i = 0; i < IPATH_LINK_COUNTERS; i++)
+		port->counter_offsets[i] += read_terms(port, i);
+}
+
+void ipath_counters_restore(struct ipath_chip_port *port)
+{
+	unsigned int i;
+
+	for (i = 0; i < IPATH_LINK_COUNTERS; i++)
+		port->counter_offsets[i] -= read_terms(port, i);
 }
 
 u64 ipath_link_count(struct ipath_chip *chip, unsigned int port, enum ipath_link_counter counter)

@@ -138,7 +138,10 @@ void ipath_health_init(struct ipath_chip *chip)
 	INIT_WORK(&chip->health.report, report);
 	INIT_DELAYED_WORK(&chip->health.patrol, patrol);
 	chip->health.watched = FAULTS_WATCHED & ~(chip->port_count == 1 ? FAULT_SDMA_READ_2 : 0);
+}
 
+void ipath_health_prepare(struct ipath_chip *chip)
+{
 	chip_write(chip, REG_DIAGNOSTICS, 0);
 	chip_write(chip, REG_FAULT_CLEAR, U64_MAX & ~FAULT_MEMORY_TEST);
 	chip_write(chip, REG_FAULT_ENABLE, chip->health.watched);

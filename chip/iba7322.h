@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The state of one chip, and its register accessors. Private to chip/.
+ *
+ * A part is initialised once. It is prepared, started and stopped at probe and
+ * removal, and again round each suspend, which may cost the chip all its state.
  */
 #ifndef IPATH_IBA7322_H
 #define IPATH_IBA7322_H
@@ -59,7 +62,7 @@ struct ipath_pio_use {
 struct ipath_context {
 	struct ipath_chip *chip;
 	struct ipath_rx *rx;
-	const u8 *headers;
+	u8 *headers;
 	u32 page;		/* offset of its registers */
 	u16 number;
 	u16 head;
@@ -70,6 +73,8 @@ struct ipath_context {
 	u8 sequence;
 	struct ipath_pio_pool acks;
 	const u8 *eager[EAGER_MAX_ENTRIES / EAGER_CHUNK_BUFFERS];
+	dma_addr_t eager_addresses[EAGER_MAX_ENTRIES / EAGER_CHUNK_BUFFERS];
+	dma_addr_t header_address;
 } ____cacheline_aligned;
 
 struct ipath_sdma_slot {
@@ -138,6 +143,7 @@ struct ipath_chip_port {
 	u64 link;		/* PORT_LINK, without commands; under training.mutex */
 	u64 link_mode;
 	u8 data_vls;
+	u64 counter_offsets[IPATH_LINK_COUNTERS];	/* what a loss of power has cleared */
 	struct work_struct link_work;
 	struct ipath_training training;
 	struct ipath_cage cage;
@@ -179,6 +185,8 @@ struct ipath_chip {
 	unsigned int context_count;	/* of each port */
 	u32 buffer_stride;
 	const __le64 *buffer_report;
+	dma_addr_t buffer_report_address;
+	u64 guid;
 
 	/* For REG_SEND and PORT_SEND. */
 	spinlock_t ctrl_lock;
@@ -302,8 +310,11 @@ static inline void port_write(struct ipath_chip_port *port, u32 offset, u64 valu
 }
 
 u64 ipath_counter_read(struct ipath_chip_port *port, enum ipath_link_counter counter);
+void ipath_counters_save(struct ipath_chip_port *port);
+void ipath_counters_restore(struct ipath_chip_port *port);
 
 void ipath_health_init(struct ipath_chip *chip);
+void ipath_health_prepare(struct ipath_chip *chip);
 void ipath_health_start(struct ipath_chip *chip);
 void ipath_health_stop(struct ipath_chip *chip);
 void ipath_health_alert(struct ipath_chip *chip);
@@ -312,7 +323,8 @@ void ipath_health_fail(struct ipath_chip *chip, const char *cause);
 int ipath_irq_start(struct ipath_chip *chip);
 void ipath_irq_stop(struct ipath_chip *chip);
 
-int ipath_links_init(struct ipath_chip *chip, u64 guid);
+void ipath_link_init(struct ipath_chip_port *port);
+int ipath_links_prepare(struct ipath_chip *chip);
 void ipath_links_stop(struct ipath_chip *chip);
 
 int ipath_pcie_map(struct ipath_chip *chip);
@@ -321,6 +333,7 @@ void ipath_pcie_untune(struct ipath_chip *chip);
 int ipath_pcie_reset(struct ipath_chip *chip);
 
 int ipath_pio_init(struct ipath_chip *chip);
+void ipath_pio_prepare(struct ipath_chip *chip);
 void ipath_pio_start(struct ipath_chip *chip);
 void ipath_pio_stop(struct ipath_chip *chip);
 void ipath_pio_disarm(struct ipath_chip *chip, unsigned int buffer);
@@ -328,7 +341,7 @@ void ipath_pio_recover(struct ipath_chip *chip);
 void ipath_port_send_control(struct ipath_chip_port *port, u64 clear, u64 set);
 void ipath_frame_seal(struct ipath_frame *frame);
 
-int ipath_receive_init(struct ipath_chip *chip);
+int ipath_receive_prepare(struct ipath_chip *chip);
 void ipath_receive_start(struct ipath_chip *chip);
 void ipath_receive_stop(struct ipath_chip *chip);
 

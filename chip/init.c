@@ -3,6 +3,7 @@
  * Finds out what chip this is, and starts and stops its engines in order.
  * Process context. Memory and mappings are device-managed.
  */
+#include <linux/delay.h>
 #include <linux/dma-mapping.h>
 
 #include "iba7322.h"
@@ -78,37 +79,61 @@ static int check_chip(struct ipath_chip *chip)
 	return 0;
 }
 
-static int init_engines(struct ipath_chip *chip)
+static int init_parts(struct ipath_chip *chip)
 {
 	unsigned int i;
 	int err;
 
+	ipath_health_init(chip);
 	for (i = 0; i < chip->port_count; i++) {
 		struct ipath_chip_port *port = &chip->ports[i];
 
 		port->chip = chip;
 		port->index = i;
+		ipath_link_init(port);
 		err = ipath_sdma_init(port);
 		if (err)
 			return err;
 	}
-	return ipath_receive_init(chip) ?: ipath_pio_init(chip);
+	return ipath_pio_init(chip);
+}
+
+static void silence(struct ipath_chip *chip)
+{
+	chip_write(chip, REG_IRQ_ENABLE, 0);
+	ipath_pins_prepare(chip);
+}
+
+static int prepare(struct ipath_chip *chip)
+{
+	unsigned int i;
+	int err;
+
+	/* An SDMA engine says that it has halted only when the request is new. */
+	for (i = 0; i < chip->port_count; i++)
+		ipath_port_send_control(&chip->ports[i], U64_MAX, 0);
+
+	err = ipath_receive_prepare(chip);
+	if (err)
+		return err;
+	ipath_pio_prepare(chip);
+	ipath_health_prepare(chip);
+	return ipath_links_prepare(chip);
 }
 
 static int bring_up(struct ipath_chip *chip, struct ipath_chip_info *info)
 {
 	int err;
 
-	chip_write(chip, REG_IRQ_ENABLE, 0);
-	ipath_pins_init(chip);
-	err = ipath_eeprom_read(chip, info) ?: init_engines(chip);
+	silence(chip);
+	err = ipath_eeprom_read(chip, info) ?: init_parts(chip);
 	if (err)
 		return err;
 	dev_info(&chip->pdev->dev, "%s, chip revision %u, serial number %*pE, GUID %016llx\n",
 		 info->board, info->revision, (int)strlen(info->serial), info->serial, info->guid);
 
-	ipath_health_init(chip);
-	return ipath_links_init(chip, info->guid);
+	chip->guid = info->guid;
+	return prepare(chip);
 }
 
 /* Leaves the chip quiet: no link, no interrupt and no DMA. */
@@ -123,6 +148,8 @@ struct ipath_chip *ipath_chip_create(struct pci_dev *pdev, enum ipath_attachment
 		return ERR_PTR(-ENOMEM);
 	chip->pdev = pdev;
 	spin_lock_init(&chip->ctrl_lock);
+	spin_lock_init(&chip->pins_lock);
+	mutex_init(&chip->i2c_mutex);
 	mutex_init(&chip->serdes_mutex);
 
 	/* Storage may be waiting for an engine to recover. */
@@ -188,6 +215,43 @@ void ipath_chip_stop(struct ipath_chip *chip)
 	ipath_pio_stop(chip);
 	chip_flush(chip);
 	pci_clear_master(chip->pdev);
+}
+
+/* As ipath_chip_stop(). Each context must be rewound before the chip resumes. */
+void ipath_chip_suspend(struct ipath_chip *chip)
+{
+	unsigned int i;
+
+	ipath_chip_stop(chip);
+	for (i = 0; i < chip->port_count && !chip_has_failed(chip); i++)
+		ipath_counters_save(&chip->ports[i]);
+}
+
+static int wake(struct ipath_chip *chip)
+{
+	unsigned int i;
+	int err;
+
+	/* Nothing tells whether the chip has lost power, and so is testing its memory. */
+	msleep(IPATH_RESET_MS);
+	if (!pci_device_is_present(chip->pdev))
+		return -ENODEV;
+	pci_clear_master(chip->pdev);
+	err = check_chip(chip);
+	if (err)
+		return err;
+
+	for (i = 0; i < chip->port_count; i++)
+		ipath_counters_restore(&chip->ports[i]);
+	silence(chip);
+	return prepare(chip) ?: ipath_chip_start(chip, chip->dev);
+}
+
+/* Leaves the chip as ipath_chip_start() does, or else failed. One that had failed stays so. */
+void ipath_chip_resume(struct ipath_chip *chip)
+{
+	if (!chip_has_failed(chip) && wake(chip))
+		ipath_chip_abandon(chip, "it is not back from its suspend");
 }
 
 /* For a card that cannot be reached: stopping it will wait for nothing. */

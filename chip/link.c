@@ -162,19 +162,25 @@ static void link_work(struct work_struct *work)
 	ipath_link_changed(port->chip->dev, port->index);
 }
 
+void ipath_link_init(struct ipath_chip_port *port)
+{
+	INIT_WORK(&port->link_work, link_work);
+	ipath_training_init(port);
+	ipath_qsfp_init(port);
+}
+
 /* Holds the link in reset, and keeps the mode bits that belong to the SerDes. */
-static void port_init(struct ipath_chip_port *port, u64 guid)
+static void prepare_port(struct ipath_chip_port *port, u64 guid)
 {
 	const u64 ours = MODE_NEGOTIATE | MODE_SEVERAL_SPEEDS | MODE_SPEEDS | MODE_WIDTH |
 			 MODE_REVERSE_LANES | MODE_LID | MODE_LID_MASK;
 	u64 timing = port_read(port, PORT_LINK_TIMING) & ~TIMING_BEFORE_TEST;
 
-	INIT_WORK(&port->link_work, link_work);
 	port->link = LINK_CONSTANTS;
 	port->link_mode = (port_read(port, PORT_LINK_MODE) & ~ours) | MODE_FIX_POLARITY |
 			  MODE_HEARTBEAT;
-	ipath_training_init(port);
-	ipath_qsfp_init(port);
+	ipath_training_prepare(port);
+	ipath_qsfp_prepare(port);
 
 	port_write(port, PORT_LINK_TIMING, timing | FIELD_PREP(TIMING_BEFORE_TEST, TEST_DELAY));
 	port_write(port, PORT_LINK_OFFERS, OFFER_SCRAMBLING);
@@ -182,13 +188,13 @@ static void port_init(struct ipath_chip_port *port, u64 guid)
 }
 
 /* Leaves each link disabled, with its SerDes set up for the cable that is there. */
-int ipath_links_init(struct ipath_chip *chip, u64 guid)
+int ipath_links_prepare(struct ipath_chip *chip)
 {
 	unsigned int i;
 	int err;
 
 	for (i = 0; i < chip->port_count; i++)
-		port_init(&chip->ports[i], guid + i);
+		prepare_port(&chip->ports[i], chip->guid + i);
 	err = ipath_serdes_init(chip);
 	if (err)
 		return err;

@@ -10,10 +10,10 @@
 #define BLINK_OFF	(187500 * NSEC_PER_USEC / 4)
 
 /* Lets every pin float, and puts the LEDs out. */
-void ipath_pins_init(struct ipath_chip *chip)
+void ipath_pins_prepare(struct ipath_chip *chip)
 {
-	spin_lock_init(&chip->pins_lock);
-	mutex_init(&chip->i2c_mutex);
+	chip->pin_control = 0;
+	chip->pin_output = 0;
 	chip_write(chip, REG_PIN_IRQ_ENABLE, 0);
 	chip_write(chip, REG_PIN_CONTROL, 0);
 	chip_write(chip, REG_PIN_OUTPUT, 0);

@@ -193,7 +193,6 @@ static void pool_init(struct ipath_chip *chip, struct ipath_pio_pool *pool, unsi
 {
 	unsigned int i;
 
-	spin_lock_init(&pool->lock);
 	pool->first = first;
 	pool->count = count;
 	pool->offset = offset;
@@ -230,7 +229,6 @@ int ipath_pio_init(struct ipath_chip *chip)
 	u64 counts = chip_read(chip, REG_BUFFER_COUNT);
 	u64 bases = chip_read(chip, REG_BUFFER_BASE);
 	struct device *dev = &chip->pdev->dev;
-	dma_addr_t address;
 	unsigned int i;
 
 	if (lower_32_bits(counts) != SMALL_BUFFERS || upper_32_bits(counts) != LARGE_BUFFERS ||
@@ -238,13 +236,22 @@ int ipath_pio_init(struct ipath_chip *chip)
 		return dev_err_probe(dev, -ENODEV, "unknown send buffer layout %#llx\n", counts);
 	chip->buffer_stride = chip_read(chip, REG_PAGE_SIZE);
 
-	chip->buffer_report = dmam_alloc_coherent(dev, REPORT_BYTES, &address, GFP_KERNEL);
-	if (!chip->buffer_report)
-		return -ENOMEM;
+	spin_lock_init(&chip->shared.lock);
+	for (i = 0; i < chip->port_count; i++)
+		spin_lock_init(&chip->ports[i].vl15.lock);
+
+	chip->buffer_report = dmam_alloc_coherent(dev, REPORT_BYTES, &chip->buffer_report_address,
+						  GFP_KERNEL);
+	return chip->buffer_report ? 0 : -ENOMEM;
+}
+
+void ipath_pio_prepare(struct ipath_chip *chip)
+{
+	unsigned int i;
 
 	for (i = 0; i < ALL_BUFFERS; i++)
 		chip_write_control(chip, REG_SEND, SEND_DISARM | FIELD_PREP(SEND_DISARM_BUFFER, i));
-	chip_write(chip, REG_BUFFER_REPORT, address);
+	chip_write(chip, REG_BUFFER_REPORT, chip->buffer_report_address);
 
 	/* Checks of headers are for buffers that user space writes. ib_qib leaves them on. */
 	for (i = 0; i < BITS_TO_U64(ALL_BUFFERS); i++)
@@ -252,7 +259,6 @@ int ipath_pio_init(struct ipath_chip *chip)
 	for (i = 0; i < chip->port_count; i++)
 		port_write(&chip->ports[i], PORT_SEND_CHECKS, 0);
 	divide_buffers(chip);
-	return 0;
 }
 
 void ipath_pio_start(struct ipath_chip *chip)
@@ -268,4 +274,9 @@ void ipath_pio_stop(struct ipath_chip *chip)
 	for (i = 0; i < chip->port_count; i++)
 		ipath_port_send_control(&chip->ports[i], U64_MAX, 0);
 	chip_write_control(chip, REG_SEND, 0);
+
+	/* Nobody may ask a chip that has stopped what is in its buffers. */
+	spin_lock_irq(&chip->shared.lock);
+	memset(chip->uses, 0, sizeof(chip->uses));
+	spin_unlock_irq(&chip->shared.lock);
 }

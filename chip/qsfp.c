@@ -144,10 +144,15 @@ void ipath_qsfp_interrupt(struct ipath_chip *chip)
 	}
 }
 
-/* The chip notes rising edges only, so the pin is inverted. */
 void ipath_qsfp_init(struct ipath_chip_port *port)
 {
 	INIT_DELAYED_WORK(&port->cage.work, cage_work);
+}
+
+/* The chip notes rising edges only, so the pin is inverted. */
+void ipath_qsfp_prepare(struct ipath_chip_port *port)
+{
+	atomic64_set(&port->cage.awake_at, 0);
 	ipath_pins_drive(port->chip, CAGE_PINS(port, PINS_AT_REST), CAGE_PINS(port, PINS_AT_REST));
 	ipath_pins_control(port->chip, 0,
 			   FIELD_PREP(PIN_CONTROL_INVERT, CAGE_PINS(port, PIN_EMPTY)));

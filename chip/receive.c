@@ -104,31 +104,56 @@ struct ipath_context *ipath_context_bind(struct ipath_chip *chip, unsigned int p
 	return context;
 }
 
-static int fill_eager_table(struct ipath_context *context, u32 table)
+/* For a context that the chip has stopped filling. Forgets the packets that are unread. */
+void ipath_context_rewind(struct ipath_context *context)
 {
-	struct ipath_chip *chip = context->chip;
-	dma_addr_t address = 0;
+	memset(context->headers, 0, HEADER_ENTRIES * ENTRY_BYTES);
+	context->head = 0;
+	context->released_head = 0;
+	context->eager_head = 0;
+	context->eager_unreleased = 0;
+	context->sequence = 1;
+}
+
+static int alloc_memory(struct ipath_context *context)
+{
+	struct device *dev = &context->chip->pdev->dev;
 	unsigned int i;
 
-	for (i = 0; i < context->eager_entries; i++, address += IPATH_MAX_MTU) {
-		const u8 **chunk = &context->eager[i / EAGER_CHUNK_BUFFERS];
+	context->headers = dmam_alloc_coherent(dev, HEADER_ENTRIES * ENTRY_BYTES,
+					       &context->header_address, GFP_KERNEL);
+	if (!context->headers)
+		return -ENOMEM;
+	ipath_context_rewind(context);
 
-		if (!*chunk)
-			*chunk = dmam_alloc_coherent(&chip->pdev->dev,
-						     EAGER_CHUNK_BUFFERS * IPATH_MAX_MTU, &address,
-						     GFP_KERNEL);
-		if (!*chunk)
+	for (i = 0; i < DIV_ROUND_UP(context->eager_entries, EAGER_CHUNK_BUFFERS); i++) {
+		context->eager[i] = dmam_alloc_coherent(dev, EAGER_CHUNK_BUFFERS * IPATH_MAX_MTU,
+							&context->eager_addresses[i], GFP_KERNEL);
+		if (!context->eager[i])
 			return -ENOMEM;
-		chip_write(chip, table + 8 * i, address >> EAGER_ADDRESS_SHIFT | EAGER_4K);
 	}
 	return 0;
 }
 
-static int context_init(struct ipath_chip *chip, struct ipath_context *context, unsigned int number)
+static void fill_eager_table(struct ipath_context *context, u32 table)
+{
+	unsigned int i;
+
+	for (i = 0; i < context->eager_entries; i++) {
+		dma_addr_t address = context->eager_addresses[i / EAGER_CHUNK_BUFFERS] +
+				     i % EAGER_CHUNK_BUFFERS * IPATH_MAX_MTU;
+
+		chip_write(context->chip, table + 8 * i, address >> EAGER_ADDRESS_SHIFT | EAGER_4K);
+	}
+}
+
+/* The chip tells a context's size only once it has its layout, so the first call allocates. */
+static int prepare_context(struct ipath_chip *chip, struct ipath_context *context,
+			   unsigned int number)
 {
 	unsigned int first_entry;
-	dma_addr_t address;
 	u64 entries;
+	int err;
 
 	if (number < IPATH_MAX_PORTS) {
 		entries = FIRST_EAGER_ENTRIES / chip->port_count;
@@ -142,18 +167,19 @@ static int context_init(struct ipath_chip *chip, struct ipath_context *context, 
 	    context->page > BAR_END - CONTEXT_STRIDE)
 		return dev_err_probe(&chip->pdev->dev, -ENODEV, "unknown receive layout\n");
 
-	context->chip = chip;
-	context->number = number;
-	context->eager_entries = entries;
-	context->sequence = 1;
-	context->headers = dmam_alloc_coherent(&chip->pdev->dev, HEADER_ENTRIES * ENTRY_BYTES,
-					       &address, GFP_KERNEL);
-	if (!context->headers)
-		return -ENOMEM;
+	if (!context->headers) {
+		context->chip = chip;
+		context->number = number;
+		context->eager_entries = entries;
+		err = alloc_memory(context);
+		if (err)
+			return err;
+	}
 
-	chip_write(chip, REG_HEADER_QUEUE(number), address);
+	chip_write(chip, REG_HEADER_QUEUE(number), context->header_address);
 	chip_write(chip, REG_RECEIVE_DELAY(number), SHORTEST_DELAY);
-	return fill_eager_table(context, chip_read(chip, REG_EAGER_TABLE) + 8 * first_entry);
+	fill_eager_table(context, chip_read(chip, REG_EAGER_TABLE) + 8 * first_entry);
+	return 0;
 }
 
 static void map_qps(struct ipath_chip_port *port)
@@ -175,7 +201,7 @@ static void map_qps(struct ipath_chip_port *port)
 	chip_write(chip, port_reg(port->index, PORT_RESERVED_QPN), IPATH_RESERVED_QPN);
 }
 
-int ipath_receive_init(struct ipath_chip *chip)
+int ipath_receive_prepare(struct ipath_chip *chip)
 {
 	unsigned int p, i;
 	int err;
@@ -188,8 +214,8 @@ int ipath_receive_init(struct ipath_chip *chip)
 	/* The first port has the even contexts, the second the odd ones. */
 	for (p = 0; p < chip->port_count; p++) {
 		for (i = 0; i < chip->context_count; i++) {
-			err = context_init(chip, &chip->ports[p].contexts[i],
-					   i * IPATH_MAX_PORTS + p);
+			err = prepare_context(chip, &chip->ports[p].contexts[i],
+					      i * IPATH_MAX_PORTS + p);
 			if (err)
 				return err;
 		}

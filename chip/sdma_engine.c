@@ -253,6 +253,7 @@ int ipath_sdma_start(struct ipath_sdma *sdma)
 		   sdma->ring_address + offsetof(struct ipath_sdma_ring, head));
 
 	mutex_lock(&sdma->mutex);
+	sdma->watching = false;
 	err = restart(sdma);
 	mutex_unlock(&sdma->mutex);
 	return err;
@@ -283,9 +284,6 @@ int ipath_sdma_init(struct ipath_chip_port *port)
 	init_completion(&sdma->cleaned);
 	INIT_WORK(&sdma->recovery, recover);
 	INIT_DELAYED_WORK(&sdma->watchdog, watchdog);
-
-	/* The chip says that it has halted only when the request is new. */
-	control(sdma, U64_MAX, 0);
 
 	sdma->ring = dmam_alloc_coherent(dev, sizeof(*sdma->ring), &sdma->ring_address, GFP_KERNEL);
 	if (!sdma->ring)

@@ -267,19 +267,30 @@ void ipath_training_cable(struct ipath_chip_port *port, const struct ipath_tunin
 	mutex_unlock(&training->mutex);
 }
 
-/* Leaves the link controller in reset. */
 void ipath_training_init(struct ipath_chip_port *port)
+{
+	mutex_init(&port->training.mutex);
+	INIT_DELAYED_WORK(&port->training.timer, timer_work);
+}
+
+/* Leaves the link controller in reset. */
+void ipath_training_prepare(struct ipath_chip_port *port)
 {
 	struct ipath_training *training = &port->training;
 
-	mutex_init(&training->mutex);
-	INIT_DELAYED_WORK(&training->timer, timer_work);
+	mutex_lock(&training->mutex);
+	training->status = 0;
 	training->wanted = LINK_DISABLE;
+	training->tuned = false;
+	training->resting = false;
+	training->stopped = false;
+	training->chasing_since = 0;
 	note_counts_at_down(port);
 
 	write_link(port, port->link);
 	port_write(port, PORT_EMPHASIS, EMPHASIS_FROM_TABLES);
 	reset_coding(port);
+	mutex_unlock(&training->mutex);
 }
 
 /* Disables the link, so that the neighbour sees it go, and then holds it in reset. */

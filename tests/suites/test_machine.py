@@ -8,7 +8,7 @@ import time
 from lab.cluster import PATIENCE
 from lab.options import Options
 
-from .base import LabCase
+from .base import TRAFFIC, LabCase
 
 ENDLESS = "--messages 1000000000 --qps 4 --both --stall 600"
 DRIVER = "/sys/bus/pci/drivers/ib_ipath"
@@ -121,6 +121,54 @@ class LongFaults(Faults):
     options = Options(kernel="debug", cpus=2)
     seconds = 400
     rounds = 10
+    long = True
+
+
+class Suspend(CardCase):
+    """pm_test goes through all but the sleep itself, and waits 5 s in its place."""
+
+    options = Options(attach="pci")
+    seconds = 40
+    loses_power = (False, True)
+
+    def suspend(self, lose_power):
+        job = self.lab.start("echo platform >/sys/power/pm_test; echo freeze >/sys/power/state", 1)
+        if lose_power:
+            waits = self.lab.log("node1.console").count("suspend debug: Waiting")
+            self.wait_until(lambda: job.ended or self.lab.log("node1.console").count(
+                "suspend debug: Waiting") > waits, "the guest is suspended")
+            self.lab.control("@1 machine vanish")
+            self.lab.control("@1 machine return")
+        self.succeed([job])
+
+    def test_ports_and_connections_come_back(self):
+        def sent():
+            return int(self.sh("cat /sys/class/infiniband/ipath0/ports/1/counters/port_xmit_data", 1))
+
+        # The kernel's 9p does not survive a suspend, so the program must do without.
+        self.sh(f'cp {TRAFFIC} /tmp; umount --lazy "$PWD"; '
+                f'install -D /tmp/traffic "$PWD/{TRAFFIC}"; '
+                "echo N >/sys/module/printk/parameters/console_suspend", 1)
+        for lose_power in self.loses_power:
+            with self.subTest(lose_power=lose_power):
+                # So slow that the traffic outlasts the suspend.
+                self.lab.control("@0 rate 40000")
+                jobs = self.start_traffic("--messages 2000 --qps 2 --both --ack-timeout 19")
+                self.let_packets_flow(50, jobs)
+                before = sent()
+                self.suspend(lose_power)
+                self.assertNotIn("the device has failed", self.sh(["dmesg"], 1))
+                self.assertGreaterEqual(sent(), before)
+                self.lab.control("restore")
+                self.works_again()
+                self.finish_traffic(jobs, 2000)
+                self.sh("until ping -c 1 -W 2 node0-ib; do sleep 0.1; done", 1)
+
+
+class SuspendOnDebug(Suspend):
+    options = Options(kernel="debug", cpus=2)
+    seconds = 100
+    loses_power = (False,)
     long = True
 
 
