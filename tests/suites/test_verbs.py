@@ -7,6 +7,7 @@ import re
 from lab.options import Options
 
 from .base import RC_OPERATIONS, LabCase
+from .mads import PATIENT
 
 # What perftest's -a covers.
 ALL_SIZES = [1 << shift for shift in range(1, 24)]
@@ -187,7 +188,35 @@ class IpathAsForACard(Basics, LabCase):
         self.traffic(1000, "--qps 4 --both")
 
 
-class IpathQib(Basics, Bytes, Perftests, LabCase):
+class BesideQib:
+    """ib_ipath is on node 0, and ib_qib on node 1."""
+
+    def test_no_limit_is_below_qibs(self):
+        ours, theirs = ({name: int(value, 0) for name, value in re.findall(
+            r"(?m)^\s*(max_\w+|\w+_tbl_len|num_comp_vectors):\s+(\w+)",
+            self.sh(["ibv_devinfo", "-v"], node))} for node in (0, 1))
+        self.assertGreater(len(theirs), 25)
+        self.assertEqual({name: ours[name] for name in theirs if ours[name] < theirs[name]}, {})
+        self.assertEqual(ours["pkey_tbl_len"], 128)
+
+    def test_a_path_mtu_beyond_the_links(self):
+        def set_mtu(code):
+            for node in 0, 1:
+                self.sh(f"ibportstate {PATIENT} -D 0 1 mtu {code}", node)
+
+        with self.opensm_paused():
+            self.addCleanup(set_mtu, 5)
+            set_mtu(4)
+            self.assertRegex(self.sh(["ibv_devinfo"], 1), r"active_mtu:\s+2048")
+            self.pingpong("rc", "-m", "4096", "-s", "10000", iterations=10)
+
+    def test_our_modprobe_rule_leaves_rdma_cores_in_force(self):
+        plan = self.sh("modprobe -C packaging/ib-ipath.conf -C /etc/modprobe.d "
+                       "--show-depends ib_qib", 1)
+        self.assertRegex(plan, r"(?s)insmod /lab/modules/ib_ipath.ko.*truescale-serdes")
+
+
+class IpathQib(Basics, BesideQib, Bytes, Perftests, LabCase):
     options = Options(driver="ipath,qib")
     sizes = SOME_SIZES
     seconds = 60
