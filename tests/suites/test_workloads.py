@@ -69,8 +69,9 @@ class Middleware:
     # In 64-bit words.
     reductions = (1, 500, 100_001)
 
-    def fi_pingpong(self, endpoint, size):
-        command = f"fi_pingpong -p verbs -e {endpoint} -c -I {self.iterations} -S {size}"
+    def fi_pingpong(self, endpoint, size, peers=1024):
+        command = (f"FI_UNIVERSE_SIZE={peers} "
+                   f"fi_pingpong -p verbs -e {endpoint} -c -I {self.iterations} -S {size}")
         with self.through_verbs(self.iterations * size, 0, 1):
             for output in self.serve_and_call(command, f"{command} node0"):
                 self.assertRegex(output, rf" {self.iterations} +={self.iterations} ")
@@ -84,6 +85,9 @@ class Middleware:
 
     def test_fi_pingpong(self):
         self.fi_pingpong("msg", 65536)
+
+    def test_fi_pingpong_among_many_peers(self):
+        self.fi_pingpong("rdm", 65536, peers=1025)
 
     def test_ucx_perftest(self):
         self.ucx_perftest("tag_bw", 1 << 18)
@@ -105,6 +109,16 @@ class Cluster(Ipoib, ConnectionManager, Middleware, Storage, WorkloadCase):
     # The iSER target listens for good, and on node0 would be taken for another test's server.
     server = 2
     client = 3
+
+    def test_prometheus_publishes_the_counters(self):
+        self.background("exec prometheus-node-exporter --collector.disable-defaults "
+                        "--collector.infiniband --web.listen-address 127.0.0.1:9100", 1)
+        metrics = self.sh("until printf 'GET /metrics HTTP/1.0\\r\\n\\r\\n' | "
+                          f"socat -t {PATIENCE} - TCP:127.0.0.1:9100,shut-none; do sleep 0.1; done",
+                          1)
+        self.assertRegex(metrics, r'(?m)^node_infiniband_info{board_id="QLE7340",')
+        self.assertRegex(metrics, r'(?m)^node_infiniband_port_data_received_bytes_total'
+                                  r'{device="ipath0",port="1"} [1-9]')
 
     def test_srp(self):
         self.check_storage("srp")

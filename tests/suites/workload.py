@@ -12,8 +12,8 @@ from .base import LabCase
 RECIPES = guest_path(PROJECT) + "/tools/workloads"
 # One list for all, so that there is one root disk.
 PACKAGES = ("fio", "iperf3", "libfabric-bin", "nfs-kernel-server", "nvme-cli", "open-iscsi",
-            "openmpi-bin", "openssh-server", "python3-mpi4py", "qperf", "socat", "srptools",
-            "ucx-utils")
+            "openmpi-bin", "openssh-server", "prometheus-node-exporter", "python3-mpi4py", "qperf",
+            "socat", "srptools", "ucx-utils")
 
 
 def workload_options(**settings):

@@ -7,7 +7,7 @@ import random
 
 from .workload import RECIPES
 
-# The opensm option for ACK timeouts that suit a lossy wire.
+# The opensm option with which a pulled cable soon breaks a connection.
 SHORT_TIMEOUTS = f"--config {RECIPES}/opensm.conf"
 FIO_JOBS = ["512", "4k", "64k", "1m", "sectors", "bytes"]
 EXPORT = "/tmp/export"
@@ -90,6 +90,17 @@ class Storage:
         return {(node, qp["lqpn"]) for node in (self.server, self.client)
                 for qp in json.loads(self.sh(["rdma", "-j", "resource", "show", "qp"], node))
                 if (qp["type"], qp["state"]) == ("RC", "RTS")}
+
+    def check_storage_through_loss(self, protocol):
+        """Lose 1% of the packets from the start. No connection may break."""
+        self.lab.control("fault drop=1%,seed=1")
+        with self.attached(protocol) as target:
+            connections = self.connections()
+            self.erase(protocol, target)
+            with self.fio(protocol, target):
+                pass
+            self.assertLessEqual(connections, self.connections())
+        self.assertGreater(self.lab.counters(0)["faults_dropped"], 0)
 
     def pull_cable(self, fio, connections):
         """Once a hit has stopped fio in mid-run, pull the cable until one of these has broken."""
