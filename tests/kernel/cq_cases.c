@@ -71,7 +71,8 @@ static bool bench_open(struct bench *bench, struct rig *rig, int entries, int ve
 	init.recv_cq = bench->cq;
 	for (i = 0; i < QPS && !err; i++) {
 		bench->qps[i] = ib_create_qp(rig->pd, &init);
-		err = PTR_ERR_OR_ZERO(bench->qps[i]) ?: rig_connect(bench->qps[i], 1, bench->qps[i], 1);
+		err = PTR_ERR_OR_ZERO(bench->qps[i]) ?:
+		      rig_connect(bench->qps[i], 1, bench->qps[i], 1);
 	}
 	if (!EXPECT(rig, !err))
 		bench_close(bench);

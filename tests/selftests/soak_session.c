@@ -2,7 +2,7 @@
 /* A session of the soak: its plan, the making of its objects, its rounds, and its end. */
 #include "soak.h"
 
-/* Eight tries of 13 s. Other lanes give up after 3 to 13 s, and account for that. */
+/* Eight tries, in 125 s. Other lanes give up after 4 to 16 s, and account for that. */
 #define PATIENT_TIMEOUT	20
 /* IPoIB keeps every node joined to this LID. Our groups differ from its group by their GIDs. */
 #define BROADCAST_LID	0xc000

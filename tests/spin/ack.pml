@@ -6,7 +6,7 @@
  *
  *   in_order   No ACK or NAK reaches the wire before a response that it covers.
  *   all_sent   In the end the newest ACK or NAK has been sent since it was last
- *              owed, and so has each response.
+ *              owed, and so has each response. No response stands in for an ACK.
  */
 #include "require.pml"
 
@@ -27,7 +27,7 @@ byte r_psn = 1, r_ack, r_hand_overs;
 /* Between the two sides. */
 byte handed_ack, r_responses, s_response, s_response_ticket;
 byte response_psn[REQUESTS];
-bool pending[REQUESTS];
+bool pending[REQUESTS], ack_first[REQUESTS];
 /* The send side's. */
 bool s_lock, scheduled, awaits_room;
 byte s_ticket;
@@ -47,9 +47,9 @@ inline wire(rank, is_response)
 	fi
 }
 
-inline pay(rank)
+inline pay(rank, is_response)
 {
-	debt = (rank >= debt -> 0 : debt)
+	debt = (rank >= debt && !is_response -> 0 : debt)
 }
 
 inline ipath_send_schedule()
@@ -115,7 +115,7 @@ inline ipath_acks_send()
 		d_step { ack = r_ack; r_ack = 0 }
 		way_is_clear();
 		if
-		:: d_step { clear -> pay(ack); wire(ack, false) }
+		:: d_step { clear -> pay(ack, false); wire(ack, false) }
 		/* Even when the way is clear there may be no buffer. */
 		:: hand_over()
 		fi;
@@ -124,8 +124,22 @@ inline ipath_acks_send()
 	fi
 }
 
+inline ipath_ack_cancel(counter)
+{
+	d_step {
+#ifndef NO_ACK_FIRST
+		ack_first[counter] = ack_first[counter] || r_ack || handed_ack;
+#endif
+		r_ack = 0;
+		handed_ack = 0
+	}
+}
+
 inline publish()
 {
+	/* The request that a NAK asked for has come. */
+	debt = (debt == NAK(r_psn) -> ACK(r_psn - 1) : debt);
+	ipath_ack_cancel(r_responses);
 	d_step {
 		response_psn[r_responses] = r_psn;
 		pending[r_responses] = true;
@@ -134,14 +148,17 @@ inline publish()
 		r_psn++;
 		r_responses++
 	}
-	/* ipath_ack_forget() */
-	d_step { r_ack = 0; handed_ack = 0 }
 	ipath_send_schedule()
 }
 
 inline ipath_answer_again(counter)
 {
 	atomic { !s_lock -> s_lock = true }
+	if
+	:: (r_ack || handed_ack) && PSN(r_ack) < response_psn[counter] &&
+	   PSN(handed_ack) < response_psn[counter] -> ipath_ack_cancel(counter)
+	:: else
+	fi;
 	d_step {
 		pending[counter] = true;
 		s_response = (counter < s_response -> counter : s_response);
@@ -185,8 +202,8 @@ active proctype owner()
 inline ipath_tx(rank, is_response)
 {
 	if
-	:: d_step { may_use_pio -> pay(rank); wire(rank, is_response) }
-	:: d_step { len(ring) < RING -> pay(rank); ring!rank, is_response; s_ticket++ }
+	:: d_step { may_use_pio -> pay(rank, is_response); wire(rank, is_response) }
+	:: d_step { len(ring) < RING -> pay(rank, is_response); ring!rank, is_response; s_ticket++ }
 		if
 #ifndef NO_TICKET_BEFORE_RELEASE
 		:: is_response -> s_response_ticket = s_ticket
@@ -222,7 +239,11 @@ inline ipath_answer_send()
 	do
 	:: s_response != r_responses ->
 		if
-		:: pending[s_response] ->
+		:: ack_first[s_response] ->
+			ipath_tx(ACK(response_psn[s_response] - 1), false);
+			ack_first[s_response] = !stepped;
+			break
+		:: !ack_first[s_response] && pending[s_response] ->
 			ipath_tx(ACK(response_psn[s_response]), true);
 			if
 			:: stepped -> next_response()

@@ -143,7 +143,7 @@ class Suspend(CardCase):
 
     def test_ports_and_connections_come_back(self):
         def sent():
-            return int(self.sh("cat /sys/class/infiniband/ipath0/ports/1/counters/port_xmit_data", 1))
+            return int(self.sh("cat /sys/class/infiniband/*/ports/1/counters/port_xmit_data", 1))
 
         # The kernel's 9p does not survive a suspend, so the program must do without.
         self.sh(f'cp {TRAFFIC} /tmp; umount --lazy "$PWD"; '

@@ -379,8 +379,8 @@ class Traps:
                              (self.sm, SET, PKEYS, 7 << 16, 99))
 
     def test_a_cnp_with_a_bad_pkey_is_trapped(self):
-        cnp = struct.pack(">BB3H BxHII 16x", 0, 2, self.ours, 10, self.sm, 0x80, 0x8123, 1 << 30 | 1,
-                          0)
+        cnp = struct.pack(">BB3H BxHII 16x", 0, 2, self.ours, 10, self.sm,
+                          0x80, 0x8123, 1 << 30 | 1, 0)
         with self.in_charge():
             self.manager.forget()
             self.lab.control(f"@0:1 send {cnp.hex()}")

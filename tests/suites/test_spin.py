@@ -49,7 +49,7 @@ class AckHandOver(Model, unittest.TestCase):
         LOOK_AT_RESPONSES="in_order", LOOK_AT_TICKET="in_order", TICKET_BEFORE_RELEASE="in_order",
         WORD_BEFORE_RING="in_order", KEEPING_TO_THE_RING="in_order", SCHEDULE="all_sent",
         SUPERSEDES_IN_BATCH="all_sent", SUPERSEDES_IN_WORD="all_sent", SERIAL="all_sent",
-        COMPARE_BEFORE_CLEARING="all_sent", SECOND_LOOK_FOR_ROOM="all_sent")
+        COMPARE_BEFORE_CLEARING="all_sent", SECOND_LOOK_FOR_ROOM="all_sent", ACK_FIRST="all_sent")
 
 
 class Fence(Model, unittest.TestCase):
