@@ -9,8 +9,10 @@ from .host import LAB, PROJECT, LabError, cache, cached, digest, locked, make, r
 from .kernels import Kernel
 
 CFLAGS = ("-O2", "-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE")
-GUEST_PROGRAMS = {"init": ("init.c", "agent.c"), "ipath-ctl": ("ipath-ctl.c",)}
-GUEST_SCRIPTS = ("ipath-boot", "ipath-wait", "ipath-listening", "ipath-leaks")
+GUEST_PROGRAMS = {"init": ("init.c", "agent.c"), "ipath-ctl": ("ipath-ctl.c",),
+                  "ipath-share": ("share.c", "nodes.c")}
+GUEST_SCRIPTS = ("ipath-boot", "ipath-mount", "ipath-wait", "ipath-listening", "ipath-leaks",
+                 "ipath-save")
 MODULE_SOURCES = ("Makefile", "Kconfig", "*.[ch]", "chip/*.[ch]", "tests/kunit/**/*",
                   "tests/kernel/**/*")
 
@@ -56,7 +58,8 @@ def guest_files() -> dict[str, bytes]:
 
     built = cached(f"guest-{digest(*_sources(source))}", "", build)
     files = {f"lab/bin/{name}": (source / name).read_bytes() for name in GUEST_SCRIPTS}
-    files["lab/bin/ipath-ctl"] = (built / "ipath-ctl").read_bytes()
+    files.update({f"lab/bin/{name}": (built / name).read_bytes()
+                  for name in GUEST_PROGRAMS if name != "init"})
     files["lab/bin/ipath-diag"] = diag().read_bytes()
     files["init"] = (built / "init").read_bytes()
     return files
