@@ -5,7 +5,9 @@
  * decodes raw InfiniBand without being told to.
  */
 #include <stdio.h>
+#include <sys/stat.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "loop.h"
 #include "packet.h"
@@ -32,6 +34,7 @@ struct record_header {
 };
 
 static FILE *file;
+static bool begun;
 
 void trace_packet(struct trace *trace, unsigned int port, const struct packet *packet)
 {
@@ -52,6 +55,32 @@ static void append(const void *data, size_t length)
 		die_errno("cannot write the capture");
 }
 
+static bool holds_data(void)
+{
+	struct stat status;
+
+	return !fstat(fileno(file), &status) && S_ISREG(status.st_mode) && status.st_size;
+}
+
+/* An older capture stays until the first packet, since the run may yet fail to start. */
+static void begin(void)
+{
+	const struct pcap_header header = {
+		.magic = PCAP_MAGIC_NANOSECONDS,
+		.major = 2,
+		.minor = 4,
+		.snap_length = 65535,
+		.link_type = PCAP_LINK_ERF,
+	};
+
+	if (begun)
+		return;
+	begun = true;
+	if (holds_data() && ftruncate(fileno(file), 0))
+		die_errno("cannot empty the capture");
+	append(&header, sizeof(header));
+}
+
 void capture_packet(struct packet *packet)
 {
 	u32 length = packet->length + ICRC_SIZE + VCRC_SIZE;
@@ -60,6 +89,7 @@ void capture_packet(struct packet *packet)
 
 	if (!file)
 		return;
+	begin();
 	packet_seal(packet);
 	clock_gettime(CLOCK_REALTIME, &now);
 	header.seconds = now.tv_sec;
@@ -92,19 +122,13 @@ void capture_open(const char *path)
 {
 	static struct task task = { .sleep = flush_before_sleep };
 	static char buffer[1 << 18];
-	const struct pcap_header header = {
-		.magic = PCAP_MAGIC_NANOSECONDS,
-		.major = 2,
-		.minor = 4,
-		.snap_length = 65535,
-		.link_type = PCAP_LINK_ERF,
-	};
 
-	file = fopen(path, "we");
+	file = fopen(path, "ae");
 	if (!file)
 		die_errno("cannot create %s", path);
 	setvbuf(file, buffer, _IOFBF, sizeof(buffer));
-	append(&header, sizeof(header));
+	if (!holds_data())
+		begin();
 	capture_flush();
 	loop_add_task(&task);
 }
