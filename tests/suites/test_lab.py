@@ -7,38 +7,17 @@ import select
 import signal
 import subprocess
 import tempfile
-import unittest
 from pathlib import Path
+from unittest import mock
 
-from lab import console, host, kbuild
+from lab import cluster, console, host, kbuild
 from lab.cluster import PATIENCE, guest_path
 from lab.options import Options
 
-LAB = host.PROJECT / "tools" / "ipath-lab"
-# For tests that need a guest but no card.
-PLAIN = ("--nodes", "1", "--driver", "rxe")
-
-
-def lab(*words, **settings):
-    return subprocess.run([LAB, *words], capture_output=True, text=True, timeout=2 * PATIENCE,
-                          **settings)
-
-
-class CommandCase(unittest.TestCase):
-    options = Options()
-
-    def expect(self, result, status, cause=""):
-        self.assertEqual(result.returncode, status, result.stdout + result.stderr)
-        self.assertIn(cause, result.stderr.splitlines()[-1])
+from .command import LAB, PLAIN, CommandCase, lab
 
 
 class Refusals(CommandCase):
-    def refused(self, cause, *words, **settings):
-        """One line and no more: a lab that had begun to boot would have said so."""
-        result = lab(*words, **settings)
-        self.expect(result, 125, cause)
-        self.assertEqual((result.stdout, result.stderr.count("\n")), ("", 1), result.stderr)
-
     def test_bad_options(self):
         for cause, options in (
                 ("dorp", "--fault dorp=0.1"),
@@ -57,6 +36,8 @@ class Refusals(CommandCase):
                 ("its own packages", "--system . --kernel 6.1"),
                 ("needs --system", "--changes /no/such/file"),
                 ("'soon'", "--timeout soon"),
+                ("'0'", "--boot-timeout 0"),
+                ("--append: the kernel has room", "--append " + "x" * 2048),
                 ("'lots'", "--memory lots"),
                 ("No such file", "--pcap /no/such/folder/wire.pcap"),
                 ("no such folder", "--share /no/such/folder"),
@@ -155,6 +136,26 @@ class Verdicts(CommandCase):
         self.assertIsNotNone(console.first_report(listed, "ipath"))
         self.assertIsNotNone(console.first_report(listed.partition("\n")[2], "qib"))
         self.assertIsNotNone(console.first_report(listed + "[ 9.3] BUG: another\n", "qib"))
+
+
+class BootLimits(CommandCase):
+    seconds = 15
+
+    def test_a_port_that_never_trains_is_named_with_its_state(self):
+        class Unplugged(cluster.Lab):
+            def _bring_up(self):
+                self.control("@0 cable pull")
+                super()._bring_up()
+
+        with mock.patch.multiple(cluster, PORT_SECONDS=1, PORT_SECONDS_A_NODE=1, create=True), \
+                self.assertRaisesRegex(host.LabError, r"^node0 .* after 2 s, port 1 has no link: "
+                                                      r"its state is DOWN \(\w+\)$"), \
+                Unplugged(Options(nodes=1, ports=2, ipoib=False)):
+            pass
+
+    def test_a_guest_that_never_boots(self):
+        self.expect(lab("run", *PLAIN, "--append", "rdinit=/none rootwait root=/dev/none",
+                        "--boot-timeout", "0.5", "--", "true"), 125, "node0 did not boot in 0.5 s")
 
 
 class Killing(CommandCase):

@@ -114,11 +114,13 @@ class Agent:
         self.name = name
         self.monitor = monitor
         self.ready = False
+        self.gone = False
         self._channel = channel
         self._sending = threading.RLock()
         self._numbers = itertools.count(1)
         self._jobs: dict[int, Job] = {}
-        threading.Thread(target=self._receive, daemon=True).start()
+        self._receiver = threading.Thread(target=self._receive, daemon=True)
+        self._receiver.start()
 
     def start(self, words: Sequence[str], folder: str, environment: Sequence[str],
               sink: Sink | None, terminal: bool) -> Job:
@@ -135,6 +137,10 @@ class Agent:
         with self._sending, contextlib.suppress(OSError):
             self._channel.sendall(HEADER.pack(kind, number, len(body)) + body)
 
+    def join(self, timeout: float) -> None:
+        """Wait until the sinks have all that a guest sent before it was stopped."""
+        self._receiver.join(timeout)
+
     def _receive(self) -> None:
         try:
             with self._channel, self._channel.makefile("rb") as stream:
@@ -147,15 +153,24 @@ class Agent:
             pass
         except (LabError, OSError) as error:
             self.monitor.fail(error)
+        self.gone = True
         self.monitor.fail(LabError(f"{self.name} stopped unexpectedly"))
+
+    def _deliver(self, job: Job, stream: int, data: bytes) -> None:
+        """A sink that fails ends the run, but the guest still has to be heard."""
+        try:
+            job.sink(stream, data)
+        except Exception as error:
+            job.sink = lambda stream, data: None
+            self.monitor.fail(error)
 
     def _handle(self, kind: int, number: int, body: bytes) -> None:
         job = self._jobs.get(number)
         if job and kind in (Message.STDOUT, Message.STDERR):
-            job.sink(kind, body)
+            self._deliver(job, kind, body)
         elif job and kind == Message.EXIT:
-            job.sink(Message.STDOUT, b"")
-            job.sink(Message.STDERR, b"")
+            self._deliver(job, Message.STDOUT, b"")
+            self._deliver(job, Message.STDERR, b"")
             job.status = int.from_bytes(body, "little")
         elif kind == Message.READY:
             self.ready = True

@@ -8,10 +8,12 @@ import errno
 import math
 import os
 import re
+import select
 import signal
 import sys
 import termios
 import threading
+import time
 import tty
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -22,9 +24,13 @@ from .agent import Job, Timeout
 from .cluster import Lab
 from .host import LabError, cache, say
 from .options import Options
+from .output import Output, Printer, Text
 
 STATUS_TIMEOUT = 124
 STATUS_LAB_FAILED = 125
+ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+# How long the readers of our output get, after a time-out or a signal.
+READER_GRACE = 3
 
 USAGE = """\
 ipath-lab run   [OPTIONS] -- COMMAND...   every node runs COMMAND
@@ -37,26 +43,6 @@ ipath-lab run   [OPTIONS] -- COMMAND...   every node runs COMMAND
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise LabError(message)
-
-
-class Printer:
-    """Passes a command's output on. With a prefix it writes whole lines, which cannot mix."""
-
-    writing = threading.Lock()
-
-    def __init__(self, prefix: str):
-        self._prefix = prefix.encode()
-        self._partial = {1: b"", 2: b""}
-
-    def __call__(self, stream: int, data: bytes) -> None:
-        if self._prefix:
-            if not data and self._partial[stream]:
-                data = b"\n"
-            *lines, self._partial[stream] = (self._partial[stream] + data).split(b"\n")
-            data = b"".join(self._prefix + line + b"\n" for line in lines)
-        with self.writing:
-            while data:
-                data = data[os.write(stream, data):]
 
 
 def _mebibytes(text: str) -> int:
@@ -98,9 +84,12 @@ def _parser() -> Parser:
     add("--share", dest="shares", action="append", type=Path, metavar="FOLDER",
         help="share another folder; may be repeated")
     add("--fault", metavar="SPEC", help="such as drop=1%%,reorder=0.01,seed=7")
-    add("--pcap", type=Path, metavar="FILE", help="capture the InfiniBand packets")
+    add("--pcap", type=Path, metavar="FILE",
+        help="capture the InfiniBand packets, in a file or live through a FIFO")
     add("--timeout", type=_seconds, metavar="SECONDS", default=None,
         help="limit the commands' time")
+    add("--boot-timeout", type=_seconds, metavar="SECONDS",
+        help="limit the time until every port is ACTIVE")
     add("--logs", type=Path, metavar="FOLDER", help="keep the consoles and the fabric's log")
     add("--opensm", metavar="WORDS", help="more options for opensm, as in --opensm='--lmc 2'")
     add("--append", metavar="WORDS", help="more kernel arguments")
@@ -138,14 +127,25 @@ def _path(options: Options, what: str) -> Path:
 
 def _forward_input(job: Job) -> None:
     with contextlib.suppress(OSError):
-        while data := os.read(0, 4096):
+        # Standard input may be non-blocking.
+        while select.select([0], [], []) and (data := os.read(0, 4096)):
             job.feed(data)
     job.feed(b"")
 
 
-def _shell(lab: Lab, timeout: float | None) -> int:
+def _wait(lab: Lab, jobs: Sequence[Job], output: Output, timeout: float | None) -> None:
+    try:
+        if not lab.monitor.wait(lambda: all(job.ended for job in jobs), timeout):
+            raise Timeout()
+    finally:
+        output.release()
+        for job in jobs:
+            job.kill()
+
+
+def _shell(lab: Lab, output: Output, timeout: float | None) -> int:
     terminal = os.isatty(0) and os.isatty(1)
-    job = lab.start(["bash"], sink=Printer(""), terminal=terminal, feed=True)
+    job = lab.start(["bash"], sink=Printer(output, ""), terminal=terminal, feed=True)
 
     def resize(*_: object) -> None:
         columns, rows = os.get_terminal_size(1)
@@ -153,34 +153,41 @@ def _shell(lab: Lab, timeout: float | None) -> int:
 
     with contextlib.ExitStack() as stack:
         if terminal:
-            stack.callback(termios.tcsetattr, 0, termios.TCSADRAIN, termios.tcgetattr(0))
+            stack.callback(termios.tcsetattr, 0, termios.TCSANOW, termios.tcgetattr(0))
             tty.setraw(0, termios.TCSANOW)
             signal.signal(signal.SIGWINCH, resize)
             resize()
         threading.Thread(target=_forward_input, args=(job,), daemon=True).start()
-        status = job.wait(timeout)
-    return status
+        _wait(lab, [job], output, timeout)
+        if terminal:
+            output.drain(READER_GRACE)
+    return job.wait()
 
 
-def _commands(lab: Lab, action: str, words: Sequence[str], timeout: float | None) -> int:
-    nodes = lab.options.nodes
-    printers = [Printer(f"node{node}: " if nodes > 1 else "") for node in range(nodes)]
-    try:
+def _run(options: Options, action: str, words: Sequence[str], output: Output,
+         timeout: float | None) -> int:
+    printers = [Printer(output, f"node{node}: " if options.nodes > 1 else "")
+                for node in range(options.nodes)]
+    with contextlib.ExitStack() as stack:
+        # These run last: a job in the background may print until its guest is stopped.
+        for printer in printers:
+            stack.callback(printer.finish)
+        lab = stack.enter_context(Lab(options))
+        stack.callback(output.release)
+        output.on_error = lab.monitor.fail
+        output.deadline = timeout and time.monotonic() + timeout
+        if action == "shell":
+            return _shell(lab, output, timeout)
         if action == "pair":
             jobs = lab.pair(words, timeout=timeout, sinks=printers)
         else:
             jobs = [lab.start(words, node, printer) for node, printer in enumerate(printers)]
-            if not lab.monitor.wait(lambda: all(job.ended for job in jobs), timeout):
-                raise Timeout()
-    except (Timeout, LabError):
-        for printer in printers:
-            printer(1, b"")
-            printer(2, b"")
-        raise
-    return max(job.wait() for job in jobs)
+            _wait(lab, jobs, output, timeout)
+        status = max(job.wait() for job in jobs)
+    return status
 
 
-def _main(arguments: list[str]) -> int:
+def _main(arguments: list[str], output: Output) -> int:
     split = arguments.index("--") if "--" in arguments else len(arguments)
     given, unknown = _parser().parse_known_args(arguments[:split])
     words = arguments[split + 1:]
@@ -197,20 +204,23 @@ def _main(arguments: list[str]) -> int:
     if given.action == "pair" and options.nodes < 2:
         raise LabError("pair needs two nodes")
     try:
-        with Lab(options) as lab:
-            if given.action == "shell":
-                return _shell(lab, given.timeout)
-            return _commands(lab, given.action, words, given.timeout)
+        return _run(options, given.action, words, output, given.timeout)
     except Timeout:
         say(f"timed out after {given.timeout:g} s")
         return STATUS_TIMEOUT
 
 
+def _unwind(number: int, _: object) -> NoReturn:
+    """Take the labs down in order. That is bounded, so a second signal must not cut it short."""
+    for signum in ENDING_SIGNALS:
+        signal.signal(signum, lambda *_: None)
+    sys.exit(128 + number)
+
+
 def guarded(program: Callable[[], int]) -> int:
     """Run a program that uses labs, and turn their failures into one line and a status."""
-    # These signals unwind the main thread, which takes the labs down in order.
-    for signum in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(signum, lambda number, _: sys.exit(128 + number))
+    for signum in ENDING_SIGNALS:
+        signal.signal(signum, _unwind)
     try:
         return program()
     except Timeout as error:
@@ -225,5 +235,32 @@ def guarded(program: Callable[[], int]) -> int:
     return STATUS_LAB_FAILED
 
 
+def _drained(output: Output) -> bool:
+    if unread := output.drain(READER_GRACE):
+        say(f"gave up on a reader that has not taken up to {unread} bytes of output")
+    return not unread
+
+
+def _deliver(output: Output, status: int) -> int:
+    """Wait for the readers of our output, and return the status that then applies."""
+    drained = _drained(output)
+    if status in (STATUS_TIMEOUT, STATUS_LAB_FAILED):
+        return status
+    if output.error:
+        raise output.error
+    return status if drained else STATUS_TIMEOUT
+
+
 def main() -> int:
-    return guarded(lambda: _main(sys.argv[1:]))
+    output = Output()
+    with contextlib.redirect_stdout(Text(output, 1)), contextlib.redirect_stderr(Text(output, 2)):
+        try:
+            status = guarded(lambda: _main(sys.argv[1:], output))
+            return guarded(lambda: _deliver(output, status))
+        except SystemExit as ending:
+            # With status 0 it is the parser's, after --help.
+            output.deadline = 0 if ending.code else None
+            raise
+        finally:
+            if not _drained(output):
+                output.drain(READER_GRACE)

@@ -12,6 +12,7 @@ processes die with the thread that started it.
 
 import contextlib
 import fcntl
+import math
 import os
 import shutil
 import signal
@@ -25,7 +26,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import TracebackType
 
-from . import console, image, kernels, programs, qemu
+from . import changes, console, image, kernels, programs, qemu, records
 from .agent import Agent, Job, Monitor, Sink, Timeout
 from .host import LabError, cache, die_with_parent, locked, say, step
 from .options import Options
@@ -34,12 +35,22 @@ from .options import Options
 PATIENCE = 600
 # How long one side of a pair may go on after the other has failed.
 PAIR_GRACE = 10
+# How long a run that has been cut short waits for its guests to save their files.
+SAVE_GRACE = 10
+# How long ports get to train, and then to become ACTIVE: this, and some more for each node.
+PORT_SECONDS = 50
+PORT_SECONDS_A_NODE = 10
+# How long past that time a guest may take to say so.
+ANSWER_GRACE = 60
+LONGEST_WAIT = threading.TIMEOUT_MAX / 2
 ETHERNET_PREFIX = "10.0.0"
 IPOIB_PREFIX = "10.1.0"
 SYSTEM_FOLDERS = ("bin", "dev", "etc", "lab", "lib", "lib64", "proc", "run", "sbin", "sys", "usr",
                   "var")
 # In the run's folder: the tree that --system names may change between runs.
 SYSTEM_DISK = Path("system.img")
+# There too, if --pcap names no regular file.
+LIVE_CAPTURE = "live.pcap"
 
 Command = str | Sequence[str]
 
@@ -50,6 +61,11 @@ def guest_path(folder: Path) -> str:
     if not parts or (parts[0] in SYSTEM_FOLDERS and len(parts) <= 2):
         return f"/host{folder}"
     return str(folder)
+
+
+def _cause(job: Job) -> str:
+    """The last line of a script's errors."""
+    return job.stderr.strip().rpartition("\n")[2]
 
 
 def prepare(options: Options) -> tuple[qemu.Machine, dict[str, bytes]]:
@@ -70,7 +86,6 @@ def prepare(options: Options) -> tuple[qemu.Machine, dict[str, bytes]]:
         files["lab/system"] = b""
     if options.changes:
         files["lab/changes"] = b""
-        image.make_changes_disk(options.changes)
     files.update({f"early/{file.name}": file.read_bytes()
                   for file in (kernel.folder / "early").iterdir()})
     files.update({f"lab/modules/{name}.ko": data for name, data in built.items()})
@@ -96,11 +111,21 @@ class Lab:
         self._folder_in_guest = guest_path(Path.cwd())
         self._resources = contextlib.ExitStack()
         self._asking = threading.Lock()
+        self._processes = contextlib.ExitStack()
+        self._live_capture: records.LiveCapture | None = None
+        self._step_seconds: float = PATIENCE
+        self._port_seconds = 0
+        self._unsaved = False
 
     def __enter__(self) -> "Lab":
         self._machine, files = prepare(self.options)
         self._make_folder()
         try:
+            if self.options.changes:
+                self._resources.enter_context(changes.claimed(self.options.changes))
+            if self.options.logs:
+                self._resources.enter_context(
+                    records.keeping_logs(self._folder, self.options.logs.absolute()))
             (self._folder / "initramfs").write_bytes(image.initramfs(files))
             if self.options.system:
                 image.make_disk(self.options.system, self._folder / SYSTEM_DISK)
@@ -163,7 +188,8 @@ class Lab:
                 name = f"node{server}-ib" if probe.stdout == "rdma_cm\n" else f"node{server}"
                 jobs.append(self.start([*words, name], client, sinks[1]))
                 wait(lambda: all(job.ended for job in jobs) or any(job.status for job in jobs))
-                self.monitor.wait(lambda: all(job.ended for job in jobs), PAIR_GRACE)
+                self.monitor.wait(lambda: all(job.ended for job in jobs),
+                                  min(PAIR_GRACE, (deadline or math.inf) - time.monotonic()))
             return [job for job in jobs if job.ended]
         finally:
             for job in (probe, *jobs):
@@ -204,6 +230,8 @@ class Lab:
 
     def check(self) -> None:
         """Raise LabError if a kernel has warned or the model has reported misuse."""
+        if self.options.changes:
+            changes.judge(self.options.changes, self.log("node0.console"))
         for node, driver in enumerate(self.options.drivers):
             if report := console.first_report(self.log(f"node{node}.console"), driver):
                 print(report[1], file=sys.stderr)
@@ -257,15 +285,15 @@ class Lab:
                 stdin=subprocess.PIPE if pipes else subprocess.DEVNULL,
                 stdout=subprocess.PIPE if pipes else output,
                 start_new_session=True, preexec_fn=die_with_parent(signal.SIGKILL))
-        self._resources.enter_context(child)
-        self._resources.callback(child.kill)
+        self._processes.enter_context(child)
+        self._processes.callback(child.kill)
         return child
 
     def _start_processes(self) -> None:
         size = self.options.memory << 20
         memories = [os.memfd_create(f"node{node}") for node in range(self.options.nodes)]
         for memory in memories:
-            self._resources.callback(os.close, memory)
+            self._processes.callback(os.close, memory)
             os.ftruncate(memory, size)
         self._start_fabric(memories, min(size, qemu.LOW_MEMORY))
         for node, memory in enumerate(memories):
@@ -275,7 +303,9 @@ class Lab:
         options = self.options
         words = [str(programs.fabric()), "--dir", ".", "--ports", str(options.ports)]
         words += ["--switch"] if options.has_switch else []
-        words += ["--pcap", str(options.pcap.absolute())] if options.pcap else []
+        stream = options.pcap and options.pcap.exists() and not options.pcap.is_file()
+        if options.pcap:
+            words += ["--pcap", LIVE_CAPTURE if stream else str(options.pcap.resolve())]
         for node, memory in enumerate(memories):
             attachment = options.attachment(node)
             words.append(f"shm:{memory}:{low_bytes}" if attachment == "shm" else attachment)
@@ -283,6 +313,9 @@ class Lab:
         assert fabric.stdin and fabric.stdout
         if fabric.stdout.readline() != b"ready\n":
             raise LabError(f"the fabric did not start: {self.log('fabric.log').strip()}")
+        if options.pcap and stream:
+            self._live_capture = records.LiveCapture(self.path(LIVE_CAPTURE),
+                                                     options.pcap.absolute())
 
         def watch() -> None:
             fabric.wait()
@@ -291,7 +324,7 @@ class Lab:
         self._fabric = fabric
         self._watcher = threading.Thread(target=watch, daemon=True)
         self._watcher.start()
-        self._resources.callback(self._stop_fabric)
+        self._processes.callback(self._stop_fabric)
         with self._connect("control") as channel:
             channel.settimeout(PATIENCE)
             self._control = channel.makefile("rw")
@@ -315,37 +348,62 @@ class Lab:
             self._spawn(self._machine.command(node, fds), f"node{node}.qemu", list(fds.values()))
         self.agents.append(Agent(f"node{node}", ours, self.monitor))
 
+    def _start_script(self, node: int, words: Sequence[str]) -> Job:
+        environment = [*self._environment(node), f"IPATH_WAIT_SECONDS={self._port_seconds}"]
+        return self.agents[node].start(words, "/", environment, None, False)
+
     def _everywhere(self, words: Sequence[str], what: str) -> None:
-        """Run one of the lab's own scripts on every node."""
-        jobs = [agent.start(words, "/", self._environment(node), None, False)
-                for node, agent in enumerate(self.agents)]
+        """Run one of the lab's own scripts on every node, within the present step's limit."""
+        jobs = [self._start_script(node, words) for node in range(len(self.agents))]
         self.monitor.wait(lambda: all(job.ended for job in jobs) or any(job.status for job in jobs),
-                          PATIENCE)
+                          self._step_seconds)
         for job in sorted(jobs, key=lambda job: not job.ended):
             if job.status != 0:
                 print(job.stdout, self._tail(f"{job.agent.name}.console"), file=sys.stderr, sep="")
-                cause = job.stderr.strip().rpartition("\n")[2] or "no answer"
-                raise LabError(f"{job.agent.name} {what}: {cause}")
+                raise LabError(f"{job.agent.name} {what}: "
+                               f"{_cause(job) or f'no answer in {self._step_seconds:g} s'}")
 
     def _bring_up(self) -> None:
         self._has_ipoib = self._machine.kernel.has("INFINIBAND_IPOIB")
-        if not self.monitor.wait(lambda: all(agent.ready for agent in self.agents), PATIENCE):
-            raise LabError(f"a guest did not boot in {PATIENCE} s")
+        limit = self.options.boot_timeout
+        deadline = time.monotonic() + (limit or PATIENCE)
+
+        def left() -> float:
+            return min(max(round(deadline - time.monotonic(), 3), 0), LONGEST_WAIT)
+
+        def wait_for_ports(*words: str) -> None:
+            """The guests keep this time, since they can say what is missing."""
+            usual = PORT_SECONDS + PORT_SECONDS_A_NODE * self.options.nodes
+            self._port_seconds = math.ceil(left() if limit else min(left(), usual))
+            self._step_seconds = self._port_seconds + ANSWER_GRACE
+            self._everywhere(["ipath-wait", *words], "is not ready")
+
+        self.monitor.wait(lambda: all(agent.ready for agent in self.agents), left())
+        for agent in self.agents:
+            if not agent.ready:
+                if tail := self._tail(f"{agent.name}.console"):
+                    print(tail, file=sys.stderr)
+                raise LabError(f"{agent.name} did not boot in {limit or PATIENCE:g} s")
+        self._step_seconds = left()
         self._everywhere(["ipath-boot", *map(guest_path, self._machine.shares)], "did not start")
         # opensm clears a switch's PortStateChange after it has read the ports, and no trap reaches
         # it during its first sweep. So it would never learn of a link that came up in between.
         if self.options.has_switch:
-            self._everywhere(["ipath-wait", "--links"], "has no link")
-        self._everywhere(["ipath-wait"], "has no link")
+            wait_for_ports("--links")
+        wait_for_ports()
+        self._step_seconds = PATIENCE
+        self._unsaved = True
         self.check()
         if self.options.fault is not None:
             self.control(f"fault {self.options.fault}")
 
     def _finish(self) -> None:
+        if failure := self._save(PATIENCE):
+            self.monitor.wait(lambda: True, None)
+            self.check()
+            raise LabError(failure)
         if self._machine.kernel.has("DEBUG_KMEMLEAK"):
             self._everywhere(["ipath-leaks"], "failed the leak scan")
-        if self.options.changes:
-            self._everywhere(["sync"], "did not save its changes")
         # The answer comes after the model has judged all that the guests have written.
         self.control("restore")
         self.monitor.wait(lambda: True, None)
@@ -354,17 +412,38 @@ class Lab:
     def _tail(self, name: str) -> str:
         return "\n".join(self.log(name).splitlines()[-25:])
 
+    def _save(self, patience: float) -> str | None:
+        """Have each guest that lives save its files, even in a broken lab. Return what failed."""
+        words = ["ipath-save", *map(guest_path, self._machine.shares)]
+        jobs = [self._start_script(node, words) for node in range(len(self.agents))]
+        with self.monitor.changed:
+            self.monitor.changed.wait_for(
+                lambda: all(job.ended or job.agent.gone for job in jobs), patience)
+        self._unsaved = False
+        return next((f"{job.agent.name} could not save its files: {_cause(job) or 'no answer'}"
+                     for job in jobs if job.status != 0 and not job.agent.gone), None)
+
     def _stop(self, error: BaseException | None) -> None:
         """End every process. If the run broke, name the first cause that the logs show."""
         with self._resources:
-            if self.options.logs:
-                self.options.logs.mkdir(parents=True, exist_ok=True)
-                for pattern in ("*.console", "*.qemu", "*.log"):
-                    for file in self._folder.glob(pattern):
-                        shutil.copy(file, self.options.logs)
-            if isinstance(error, Timeout) or (error and error is self.monitor.failure):
-                self.check()
-            if isinstance(error, LabError) and error is self.monitor.failure:
-                for name in ("fabric.log", *(f"{agent.name}.qemu" for agent in self.agents)):
-                    if tail := self._tail(name):
-                        say(f"{name}: {tail}")
+            try:
+                with self._processes:
+                    if self._unsaved and (failure := self._save(SAVE_GRACE)):
+                        say(failure)
+                    self._diagnose(error)
+            finally:
+                deadline = time.monotonic() + SAVE_GRACE
+                for agent in self.agents:
+                    agent.join(deadline - time.monotonic())
+                if self._live_capture:
+                    self._live_capture.finish(hurry=error is not None)
+
+    def _diagnose(self, error: BaseException | None) -> None:
+        if self.options.changes and error:
+            changes.judge(self.options.changes, self.log("node0.console"))
+        if isinstance(error, Timeout) or (error and error is self.monitor.failure):
+            self.check()
+        if isinstance(error, LabError) and error is self.monitor.failure:
+            for name in ("fabric.log", *(f"{agent.name}.qemu" for agent in self.agents)):
+                if tail := self._tail(name):
+                    say(f"{name}: {tail}")

@@ -20,8 +20,6 @@ PACKAGES = (
 )
 # libibverbs loads every provider that is listed, each time that a program starts.
 PROVIDERS = ("ipathverbs", "rxe", "siw")
-# The file is sparse.
-CHANGES_SIZE = "8G"
 # What update-alternatives would have linked in /usr/bin.
 ALTERNATIVES = {"awk": "mawk", "which": "which.debianutils", "pager": "more", "cc": "gcc",
                 "c++": "g++", "nc": "nc.openbsd", "vi": "vim.basic", "mpirun": "mpirun.openmpi",
@@ -33,12 +31,6 @@ PSM_LIBRARY = "usr/lib/libpsm1/libpsm_infinipath.so.1.*"
 def make_disk(tree: Path, disk: Path) -> None:
     """Pack a folder as a read-only disk, which an emulated guest reads far faster than 9p."""
     run(["mkfs.erofs", "--quiet", "--all-root", "-x-1", disk, tree])
-
-
-def make_changes_disk(disk: Path) -> None:
-    """Make an empty disk for what a guest writes, unless an earlier run has."""
-    if not disk.exists():
-        run(["mkfs.ext4", "-q", disk.absolute(), CHANGES_SIZE])
 
 
 def _configure(root: Path) -> None:

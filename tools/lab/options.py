@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
 """The description of a lab, and the checks that refuse an impossible one before anything starts."""
 
+import math
 import os
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import debian, kbuild, kernels, programs
+from . import debian, destinations, kbuild, kernels, programs
 from .host import LabError
 
 DRIVERS = ("ipath", "qib", "rxe")
@@ -40,8 +41,8 @@ class Options:
     release: str | None = None
     system: Path | None = None
     changes: Path | None = None
-    # Not on the command line: profile.py is the only way to the result.
-    profile: bool = False
+    profile: bool = False  # Not on the command line: profile.py is the only way to the result.
+    boot_timeout: float | None = None
 
     @property
     def drivers(self) -> list[str]:
@@ -70,6 +71,9 @@ class Options:
             raise LabError("--system brings its own packages, kernel and drivers, for a pci card")
         if self.changes and (not self.system or self.nodes > 1):
             raise LabError("--changes needs --system and --nodes 1")
+        if self.boot_timeout is not None and not 0 < self.boot_timeout < math.inf:
+            raise LabError(f"--boot-timeout {self.boot_timeout}: must be a positive number")
+        destinations.check(self.nodes, self.logs, self.pcap, self.changes)
         if self.kernel not in kernels.NAMES:
             kernels.check_folder(Path(self.kernel))
         for folder in self.shares:
@@ -87,8 +91,6 @@ class Options:
                 raise LabError(f"--fault: {cause}")
         for package in self.packages:
             debian.check(package, self.release)
-        if self.pcap:
-            self.pcap.write_bytes(b"")
 
     def _check_machines(self) -> None:
         for name, value, most in (("nodes", self.nodes, MAX_NODES), ("cpus", self.cpus, MAX_CPUS),

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Writes one guest's QEMU command line. Relative paths in it are in the run's folder."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,10 +33,14 @@ KERNEL_ARGUMENTS = (
     "maxcpus=1 noreplace-smp",
     "kunit.enable=1 log_buf_len=1M printk.time=1 printk.devkmsg=on",
 )
+# Linux takes 2048 bytes, and Machine.command() adds a few words.
+MAX_APPEND = 2000 - len(" ".join(KERNEL_ARGUMENTS))
 
 
 def check(options: Options) -> None:
-    """Refuse a QEMU that was built without an attachment that the lab needs."""
+    """Refuse what QEMU cannot boot: too many arguments, or an attachment that it lacks."""
+    if len(os.fsencode(options.append)) > MAX_APPEND:
+        raise LabError(f"--append: the kernel has room for {MAX_APPEND} more bytes")
     program = tool("qemu-system-x86_64")
     devices = run([program, "-device", "help"])
     for attachment, (device, advice) in CARD_DEVICES.items():
@@ -93,7 +98,8 @@ class Machine:
         if options.changes:
             disks["changes"] = options.changes.absolute()
         for name, disk in disks.items():
-            access = "cache=unsafe" if name == "changes" else "readonly=on"
+            # By default QEMU pauses the guest, for good, when the host's disk is full.
+            access = "cache=unsafe,werror=report" if name == "changes" else "readonly=on"
             words += ["-drive", f"if=none,id={name},format=raw,{access},file={_escape(disk)}",
                       "-device", f"virtio-blk-device,drive={name},serial={name}"]
         for number, folder in enumerate(self.shares):

@@ -231,6 +231,17 @@ static void receive(void)
 	free(body);
 }
 
+/* Send what a stream holds now, however fast it is refilled. */
+static void catch_up(struct job *job, int stream)
+{
+	int waiting;
+
+	if (job->fd[stream] < 0 || ioctl(job->fd[stream], FIONREAD, &waiting))
+		return;
+	while (waiting > 0 && forward_output(job, stream))
+		waiting -= CHUNK;
+}
+
 static void finish(struct job *job, int status)
 {
 	uint32_t code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
@@ -238,6 +249,10 @@ static void finish(struct job *job, int status)
 	for (int stream = 1; stream < STREAMS; stream++)
 		for (int i = 0; i < DRAIN_CHUNKS && forward_output(job, stream); i++)
 			;
+	/* The host stops the guest after its last job, and must have the others' output by then. */
+	for (int i = 0; i < MAX_JOBS; i++)
+		for (int stream = 1; stream < STREAMS; stream++)
+			catch_up(&jobs[i], stream);
 	close_stream(job, 0);
 	job->pid = 0;
 	tell(MSG_EXIT, job->number, &code, sizeof(code));

@@ -108,10 +108,12 @@ static void make_link(const char *target, const char *name)
 static void switch_root(bool own_modules)
 {
 	mount_at("/lower", find_device("/sys/block/*/serial", "root"), "erofs", MS_RDONLY, NULL);
+	/* The disk is synchronous, since a guest can be killed or crash at any time. */
 	if (access("/lab/changes", F_OK))
 		mount_at("/upper", "tmpfs", "tmpfs", 0, NULL);
 	else
-		mount_at("/upper", find_device("/sys/block/*/serial", "changes"), "ext4", 0, NULL);
+		mount_at("/upper", find_device("/sys/block/*/serial", "changes"), "ext4",
+			 MS_SYNCHRONOUS, NULL);
 	mkdir("/upper/files", 0755);
 	mkdir("/upper/work", 0755);
 	mount_at("/new", "overlay", "overlay", 0,
