@@ -4,6 +4,7 @@
 import array
 import fcntl
 import os
+import signal
 import struct
 import subprocess
 import termios
@@ -50,10 +51,26 @@ class Streams(CommandCase):
 
     def test_a_time_out_does_not_wait_for_readers(self):
         (_, output), (_, errors) = self.pipe(), self.pipe()
-        with started("run", *PLAIN, "--timeout", "2", "--", "sh", "-c",
-                     "yes >&2 & head -c 100M /dev/zero; wait",
+        with started("run", "--driver", "rxe", "--timeout", "2", "--", "sh", "-c",
+                     "head -c 4M /dev/zero >&$((NODE + 1)); yes >&$((NODE + 1))",
                      stdout=output, stderr=errors) as child:
             self.assertEqual(child.wait(LATE), 124)
+
+    def test_a_reader_that_comes_after_a_signal_gets_what_was_written(self):
+        script = ("import os\n"
+                  "count = os.open('count', os.O_WRONLY | os.O_APPEND)\n"
+                  "while os.write(1, bytes(4096)):\n"
+                  "    os.write(count, b'.')\n")
+        count = self.folder / "count"
+        count.touch()
+        with started("run", *PLAIN, "--", "python3", "-c", script, cwd=self.folder) as child:
+            self.wait_until(lambda: count.stat().st_size > 32 or child.poll() is not None,
+                            "the pipes are full")
+            # The command has time to write as much as the lab lets it.
+            self.assertRaises(subprocess.TimeoutExpired, child.wait, 1)
+            child.terminate()
+            self.assertEqual(child.wait(LATE), 128 + signal.SIGTERM)
+            self.assertIn(len(child.stdout.read()) // 4096 - count.stat().st_size, (0, 1))
 
     def test_non_blocking_streams_get_every_byte_in_whole_lines(self):
         ours, theirs = self.pipe()

@@ -10,12 +10,15 @@ import signal
 import socket
 import struct
 import threading
+import time
 from collections.abc import Callable, Sequence
 
 from .host import LabError
 
 HEADER = struct.Struct("<III")
 MAX_BODY = 1 << 20
+# The agent hears of it whenever the sinks have taken this much: half of its window.
+TAKEN_STEP = 1 << 16
 
 # Takes a stream's number (1 or 2) and its next bytes. No bytes mean that the command has ended.
 Sink = Callable[[int, bytes], None]
@@ -31,6 +34,8 @@ class Message(enum.IntEnum):
     INPUT = 6
     SIGNAL = 7
     RESIZE = 8
+    TAKEN = 9
+    CLOCK = 10
 
 
 class Timeout(Exception):
@@ -117,6 +122,7 @@ class Agent:
         self.gone = False
         self._channel = channel
         self._sending = threading.RLock()
+        self._taken = 0
         self._numbers = itertools.count(1)
         self._jobs: dict[int, Job] = {}
         self._receiver = threading.Thread(target=self._receive, daemon=True)
@@ -168,11 +174,16 @@ class Agent:
         job = self._jobs.get(number)
         if job and kind in (Message.STDOUT, Message.STDERR):
             self._deliver(job, kind, body)
+            self._taken += len(body)
+            if self._taken >= TAKEN_STEP:
+                self.send(Message.TAKEN, 0, struct.pack("<I", self._taken))
+                self._taken = 0
         elif job and kind == Message.EXIT:
             self._deliver(job, Message.STDOUT, b"")
             self._deliver(job, Message.STDERR, b"")
             job.status = int.from_bytes(body, "little")
         elif kind == Message.READY:
+            self.send(Message.CLOCK, 0, struct.pack("<qq", *divmod(time.time_ns(), 10**9)))
             self.ready = True
         else:
             raise LabError(f"{self.name}'s agent sent a malformed message")

@@ -138,7 +138,6 @@ def _wait(lab: Lab, jobs: Sequence[Job], output: Output, timeout: float | None) 
         if not lab.monitor.wait(lambda: all(job.ended for job in jobs), timeout):
             raise Timeout()
     finally:
-        output.release()
         for job in jobs:
             job.kill()
 

@@ -17,6 +17,7 @@
 #include <sys/ioctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "agent.h"
@@ -26,6 +27,11 @@
 #define CHUNK		16384
 /* What a pipe or a terminal can still hold when its writer exits. */
 #define DRAIN_CHUNKS	64
+/*
+ * Jobs wait while the host has not taken this much of their output. The port would swallow
+ * megabytes, which are lost if the run is cut short.
+ */
+#define WINDOW		(8 * CHUNK)
 
 enum kind {
 	MSG_READY,		/* to the host, once */
@@ -37,6 +43,8 @@ enum kind {
 	MSG_INPUT,		/* bytes; none end the input */
 	MSG_SIGNAL,		/* a u32, for the job's process group */
 	MSG_RESIZE,		/* a struct winsize */
+	MSG_TAKEN,		/* a u32: the host has passed on so many more bytes of output */
+	MSG_CLOCK,		/* a struct timespec: the host's time of day */
 };
 
 struct header {
@@ -57,6 +65,7 @@ struct job {
 
 static struct job jobs[MAX_JOBS];
 static int host;
+static size_t untaken;
 
 static void transfer(void *data, size_t length, bool out)
 {
@@ -96,10 +105,12 @@ static bool forward_output(struct job *job, int stream)
 	if (job->fd[stream] < 0)
 		return false;
 	length = read(job->fd[stream], data, sizeof(data));
-	if (length > 0)
+	if (length > 0) {
 		tell(stream, job->number, data, length);
-	else if (!length || errno != EAGAIN)
+		untaken += length;
+	} else if (!length || errno != EAGAIN) {
 		close_stream(job, stream);
+	}
 	return length > 0;
 }
 
@@ -212,6 +223,17 @@ static void steer(struct job *job, const struct header *header, const void *body
 	}
 }
 
+/* The RTC has whole seconds only, which would put a new file in a shared folder in the future. */
+static void advance_clock(const struct timespec *hosts)
+{
+	struct timespec ours;
+
+	clock_gettime(CLOCK_REALTIME, &ours);
+	if (ours.tv_sec < hosts->tv_sec ||
+	    (ours.tv_sec == hosts->tv_sec && ours.tv_nsec < hosts->tv_nsec))
+		clock_settime(CLOCK_REALTIME, hosts);
+}
+
 static void receive(void)
 {
 	struct header header;
@@ -224,6 +246,10 @@ static void receive(void)
 	transfer(body, header.length, false);
 	if (header.kind == MSG_RUN || header.kind == MSG_RUN_ON_TERMINAL)
 		start(&header, body);
+	else if (header.kind == MSG_TAKEN)
+		untaken -= *(const uint32_t *)body;
+	else if (header.kind == MSG_CLOCK)
+		advance_clock((const void *)body);
 	else
 		for (struct job *job = jobs; job < jobs + MAX_JOBS; job++)
 			if (job->pid && job->number == header.job)
@@ -285,7 +311,7 @@ static void wait_and_work(int signals)
 		struct job *job = &jobs[i / STREAMS];
 		int stream = i % STREAMS;
 
-		if (job->fd[stream] < 0 || (!stream && !job->input_length))
+		if (job->fd[stream] < 0 || (stream ? untaken >= WINDOW : !job->input_length))
 			continue;
 		owner[count] = i;
 		fds[count++] = (struct pollfd){ job->fd[stream], stream ? POLLIN : POLLOUT, 0 };
