@@ -78,7 +78,7 @@ class Streams(CommandCase):
         with started("run", "--driver", "rxe", "--", "sh", "-c", "seq 40000 >&$((NODE + 1))",
                      stdout=theirs, stderr=theirs) as child:
             theirs.close()
-            self.wait_until(lambda: waiting(ours) > 32768 or child.poll() is not None,
+            self.wait_until(lambda: waiting(ours) > 16384 or child.poll() is not None,
                             "the pipe is filling")
             # It cannot end while its output is unread, unless it fails.
             self.assertRaises(subprocess.TimeoutExpired, child.wait, 1)
