@@ -149,6 +149,7 @@ struct ipath_port {
 	bool open;			/* events may be dispatched */
 	bool renamed;			/* while it was not Active */
 	bool new_system_guid;		/* likewise */
+	u8 commanded;			/* the physical state, which outlasts a suspend */
 	struct ipath_link_status link;
 	struct ipath_link_config config;
 	struct ipath_vl_weight vl_weights[2][IPATH_VL_ARB_ENTRIES];	/* low, high */
@@ -274,6 +275,7 @@ void ipath_fence(struct ipath_device *dev);
 int ipath_port_init(struct ipath_device *dev, unsigned int index);
 void ipath_port_apply(struct ipath_port *port);
 void ipath_port_refresh(struct ipath_port *port);
+void ipath_port_command(struct ipath_port *port, u8 state, u8 physical);
 void ipath_port_event(struct ipath_port *port, enum ib_event_type type);
 void ipath_ports_open(struct ipath_device *dev);
 void ipath_ports_disable(struct ipath_device *dev);

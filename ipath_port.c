@@ -38,13 +38,12 @@ void ipath_port_apply(struct ipath_port *port)
 	ipath_link_configure(port->dev->chip, port->index, &port->config);
 }
 
-void ipath_port_refresh(struct ipath_port *port)
+static void adopt_link_status(struct ipath_port *port)
 {
 	struct ipath_link_status *link = &port->link;
 	u8 before = port->state;
 
 	lockdep_assert_held(&port->mutex);
-	ipath_link_read(port->dev->chip, port->index, link);
 	/* The speed's code is also its multiple of 2.5 Gb/s. */
 	WRITE_ONCE(port->rate, ib_width_enum_to_int(link->width) * link->speed);
 	WRITE_ONCE(port->state, link->state);
@@ -59,6 +58,22 @@ void ipath_port_refresh(struct ipath_port *port)
 		ipath_port_event(port, IB_EVENT_PORT_ERR);
 }
 
+void ipath_port_refresh(struct ipath_port *port)
+{
+	ipath_link_read(port->dev->chip, port->index, &port->link);
+	adopt_link_status(port);
+}
+
+/* For what management asks. A @physical of 0 is no change. */
+void ipath_port_command(struct ipath_port *port, u8 state, u8 physical)
+{
+	lockdep_assert_held(&port->mutex);
+	if (physical)
+		port->commanded = physical;
+	ipath_link_command(port->dev->chip, port->index, state, physical);
+	ipath_port_refresh(port);
+}
+
 void ipath_link_changed(struct ipath_device *dev, unsigned int index)
 {
 	struct ipath_port *port = &dev->ports[index];
@@ -71,7 +86,10 @@ void ipath_link_changed(struct ipath_device *dev, unsigned int index)
 static void disable_link(struct ipath_port *port)
 {
 	ipath_link_command(port->dev->chip, port->index, IB_PORT_DOWN, IB_PORT_PHYS_STATE_DISABLED);
-	ipath_port_refresh(port);
+	/* The chip may be stopped before its status has followed. */
+	port->link.state = IB_PORT_DOWN;
+	port->link.physical = IB_PORT_PHYS_STATE_DISABLED;
+	adopt_link_status(port);
 }
 
 void ipath_ports_disable(struct ipath_device *dev)
@@ -122,8 +140,7 @@ void ipath_ports_open(struct ipath_device *dev)
 		port->open = true;
 		ipath_port_apply(port);
 		apply_arbitration(port);
-		ipath_link_command(dev->chip, i, IB_PORT_DOWN, IB_PORT_PHYS_STATE_POLLING);
-		ipath_port_refresh(port);
+		ipath_port_command(port, IB_PORT_DOWN, port->commanded);
 		mutex_unlock(&port->mutex);
 	}
 }
@@ -166,6 +183,7 @@ int ipath_port_init(struct ipath_device *dev, unsigned int index)
 	INIT_LIST_HEAD(&port->ticket_waiters);
 
 	port->state = IB_PORT_DOWN;
+	port->commanded = IB_PORT_PHYS_STATE_POLLING;
 	port->mtu = IB_MTU_4096;
 	port->pkeys[0] = IB_DEFAULT_PKEY_FULL;
 	port->gid_prefix = IPATH_DEFAULT_PREFIX;
@@ -261,8 +279,7 @@ int ipath_modify_port(struct ib_device *ibdev, u32 port_num, int mask,
 	if (mask & IB_PORT_RESET_QKEY_CNTR)
 		port->qkey_violations_base = ipath_stat_sum(port, IPATH_QKEY_VIOLATIONS);
 	if (mask & IB_PORT_SHUTDOWN)
-		ipath_link_command(port->dev->chip, port->index, IB_PORT_DOWN,
-				   IB_PORT_PHYS_STATE_DISABLED);
+		ipath_port_command(port, IB_PORT_DOWN, IB_PORT_PHYS_STATE_DISABLED);
 	mutex_unlock(&port->mutex);
 	return 0;
 }

@@ -162,10 +162,8 @@ static void set(struct ipath_port *port, const struct ib_port_info *info)
 	if (info->clientrereg_resv_subnetto & REREGISTER)
 		ipath_port_event(port, IB_EVENT_CLIENT_REREGISTER);
 
-	if (state || physical) {
-		ipath_link_command(port->dev->chip, port->index, state ?: IB_PORT_DOWN, physical);
-		ipath_port_refresh(port);
-	}
+	if (state || physical)
+		ipath_port_command(port, state ?: IB_PORT_DOWN, physical);
 }
 
 int ipath_sma_port_info(const struct ipath_smp *smp)

@@ -164,6 +164,13 @@ class Suspend(CardCase):
                 self.finish_traffic(jobs, 2000)
                 self.sh("until ping -c 1 -W 2 node0-ib; do sleep 0.1; done", 1)
 
+        with self.subTest("a disabled port stays so"):
+            self.sh("ibportstate -t 20000 -C ipath0 -P 1 -D 0 1 disable", 1)
+            self.suspend(lose_power=False)
+            self.assertIn("Disabled", self.sh("cat /sys/class/infiniband/*/ports/1/phys_state", 1))
+            self.sh("ibportstate -t 20000 -C ipath0 -P 1 -D 0 1 enable", 1)
+            self.works_again()
+
 
 class SuspendOnDebug(Suspend):
     options = Options(kernel="debug", cpus=2)
