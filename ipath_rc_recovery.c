@@ -30,7 +30,7 @@ static void restart_timer(struct ipath_qp *qp, bool in_card)
 
 	qp->s_in_card = in_card;
 	qp->s_deadline = now + timeout;
-	qp->s_look = now + min_t(unsigned long, timeout, CARD_LOOK_INTERVAL);
+	qp->s_look = now + min_t(unsigned long, DIV_ROUND_UP(timeout, 4), CARD_LOOK_INTERVAL);
 	ipath_send_remind(qp, qp->s_look);
 }
 

@@ -4,7 +4,7 @@
  * restarted, and its packets discarded, when the link drops, after a fault, and
  * when it has made no progress for some seconds: whoever waits for the chip to
  * let go of a page must not depend on a neighbour that gives no credits.
- * It is also restarted to drop the packets that have been withdrawn, and no others.
+ * It is also restarted to drop the packets that have been withdrawn, keeping the rest.
  */
 #include <linux/delay.h>
 #include <linux/dma-mapping.h>

@@ -188,6 +188,24 @@ CASE(stalled, timer_waits_for_the_card)
 	}
 }
 
+/* The stall is shorter than the timer's 134 ms, and must not count towards them. */
+CASE(stalled, short_stall_leaves_the_peer_its_time)
+{
+	double released;
+
+	new_pair(IBV_QPT_RC);
+	a->attr.timeout = 15;
+	a->attr.retry_cnt = 0;
+	script_listen(IBV_QPS_RTS);
+	fabric("@:1 credits hold");
+	post(a, IBV_WR_RDMA_WRITE, 8);
+	usleep(70000);
+	released = seconds();
+	fabric("@:1 credits release");
+	expect_send(a, IBV_WC_RETRY_EXC_ERR);
+	check(seconds() - released > 0.1);
+}
+
 CASE(stalled, timer_does_not_wait_for_ever)
 {
 	new_pair(IBV_QPT_RC);
