@@ -20,14 +20,12 @@ ib_ipath-y += chip/counters.o chip/health.o chip/init.o chip/irq.o chip/pcie.o c
 	chip/receive.o chip/sdma.o chip/sdma_engine.o
 ib_ipath-y += chip/eeprom.o chip/i2c.o chip/link.o chip/pins.o chip/qsfp.o chip/serdes.o \
 	chip/training.o chip/tuning.o
-ib_ipath-$(CONFIG_INFINIBAND_IPATH_SHM) += chip/shm.o
 
 obj-$(CONFIG_INFINIBAND_IPATH_KUNIT_TEST) += tests/kunit/
 obj-$(CONFIG_INFINIBAND_IPATH_VERBS_TEST) += tests/kernel/
 
 # Out of the tree our options are in no autoconf.h.
 ifneq ($(KBUILD_EXTMOD),)
-ccflags-$(CONFIG_INFINIBAND_IPATH_SHM) += -DCONFIG_INFINIBAND_IPATH_SHM=1
 endif
 
 else

@@ -10,13 +10,8 @@
 #include "ipath_diag.h"
 #include "ipath_verbs.h"
 
-#define PCI_DEVICE_IVSHMEM	0x1110
-
 static const struct pci_device_id ipath_ids[] = {
-	{ PCI_VDEVICE(QLOGIC, IPATH_PCI_DEVICE), .driver_data = IPATH_ATTACH_PCI },
-#ifdef CONFIG_INFINIBAND_IPATH_SHM
-	{ PCI_VDEVICE(REDHAT_QUMRANET, PCI_DEVICE_IVSHMEM), .driver_data = IPATH_ATTACH_SHM },
-#endif
+	{ PCI_VDEVICE(QLOGIC, IPATH_PCI_DEVICE) },
 	{}
 };
 MODULE_DEVICE_TABLE(pci, ipath_ids);
@@ -76,7 +71,7 @@ static int add_device(struct pci_dev *pdev)
 		return -ENOMEM;
 	dev->parent = &pdev->dev;
 
-	dev->chip = ipath_chip_create(pdev, pci_match_id(ipath_ids, pdev)->driver_data, &dev->info);
+	dev->chip = ipath_chip_create(pdev, &dev->info);
 	err = PTR_ERR_OR_ZERO(dev->chip);
 	if (err)
 		goto err_device;

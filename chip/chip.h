@@ -36,11 +36,6 @@ struct ipath_context;
 struct ipath_device;
 struct ipath_rx;
 
-enum ipath_attachment {
-	IPATH_ATTACH_PCI,
-	IPATH_ATTACH_SHM,
-};
-
 struct ipath_chip_info {
 	u64 guid;
 	u32 revision;
@@ -50,8 +45,7 @@ struct ipath_chip_info {
 	char serial[17];
 };
 
-struct ipath_chip *ipath_chip_create(struct pci_dev *pdev, enum ipath_attachment attachment,
-				     struct ipath_chip_info *info);
+struct ipath_chip *ipath_chip_create(struct pci_dev *pdev, struct ipath_chip_info *info);
 int ipath_chip_start(struct ipath_chip *chip, struct ipath_device *dev);
 void ipath_chip_stop(struct ipath_chip *chip);
 void ipath_chip_suspend(struct ipath_chip *chip);

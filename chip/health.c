@@ -58,8 +58,7 @@ static bool check_presence(struct ipath_chip *chip)
 	u16 command;
 
 	pci_read_config_word(chip->pdev, PCI_COMMAND, &command);
-	if (!PCI_POSSIBLE_ERROR(command) && (command & PCI_COMMAND_MASTER) &&
-	    (!chip_is_shm(chip) || ipath_shm_present(chip->shm)))
+	if (!PCI_POSSIBLE_ERROR(command) && (command & PCI_COMMAND_MASTER))
 		return true;
 	ipath_health_fail(chip, "the card has left the bus");
 	return false;

@@ -41,7 +41,6 @@
 
 #define CONTROL_RUNNING		CONTROL_FETCH_EARLY
 
-struct ipath_shm;
 
 /* Send buffers that are used in turn, by one user at a time. */
 struct ipath_pio_pool {
@@ -179,7 +178,6 @@ struct ipath_chip {
 	void __iomem *registers;
 	void __iomem *small_buffers;
 	void __iomem *upper;
-	struct ipath_shm *shm;
 	struct workqueue_struct *workqueue;
 	unsigned int port_count;
 	unsigned int context_count;	/* of each port */
@@ -213,17 +211,6 @@ struct ipath_chip {
 	struct ipath_chip_port ports[IPATH_MAX_PORTS];
 };
 
-int ipath_shm_attach(struct ipath_chip *chip);
-void ipath_shm_detach(struct ipath_chip *chip);
-bool ipath_shm_present(struct ipath_shm *shm);
-u64 ipath_shm_read(struct ipath_shm *shm, u32 offset);
-void ipath_shm_write(struct ipath_shm *shm, u32 offset, const void *data, u32 bytes);
-
-static inline bool chip_is_shm(const struct ipath_chip *chip)
-{
-	return IS_ENABLED(CONFIG_INFINIBAND_IPATH_SHM) && chip->shm;
-}
-
 static inline bool chip_has_failed(const struct ipath_chip *chip)
 {
 	return READ_ONCE(chip->health.failed);
@@ -240,20 +227,13 @@ static inline void __iomem *chip_address(const struct ipath_chip *chip, u32 offs
 
 static inline u64 chip_read(struct ipath_chip *chip, u32 offset)
 {
-	if (chip_is_shm(chip))
-		return ipath_shm_read(chip->shm, offset);
 	return readq(chip_address(chip, offset));
 }
 
 /* The chip sees earlier writes to coherent memory before it sees this one. */
 static inline void chip_write(struct ipath_chip *chip, u32 offset, u64 value)
 {
-	__le64 word = cpu_to_le64(value);
-
-	if (chip_is_shm(chip))
-		ipath_shm_write(chip->shm, offset, &word, sizeof(word));
-	else
-		writeq(value, chip_address(chip, offset));
+	writeq(value, chip_address(chip, offset));
 }
 
 /* Fills a send buffer. The chip counts dwords, so each is written once. */
@@ -262,14 +242,9 @@ static inline void chip_write_buffer(struct ipath_chip *chip, u32 offset, const 
 {
 	const __le64 *words = data;
 	const __le32 *halves = data;
-	void __iomem *buffer;
+	void __iomem *buffer = chip_address(chip, offset);
 	u32 i;
 
-	if (chip_is_shm(chip)) {
-		ipath_shm_write(chip->shm, offset, data, bytes);
-		return;
-	}
-	buffer = chip_address(chip, offset);
 	for (i = 0; i < bytes / 8; i++)
 		writeq_relaxed(le64_to_cpu(words[i]), buffer + 8 * i);
 	if (bytes % 8)

@@ -15,7 +15,7 @@
 /* The narrowest address register, the header queue's. */
 #define DMA_ADDRESS_BITS	40
 
-static int attach(struct ipath_chip *chip, enum ipath_attachment attachment)
+static int attach(struct ipath_chip *chip)
 {
 	struct pci_dev *pdev = chip->pdev;
 	int err;
@@ -31,8 +31,6 @@ static int attach(struct ipath_chip *chip, enum ipath_attachment attachment)
 	/* A kernel that crashed may have left the engines running. */
 	pci_clear_master(pdev);
 
-	if (IS_ENABLED(CONFIG_INFINIBAND_IPATH_SHM) && attachment == IPATH_ATTACH_SHM)
-		return ipath_shm_attach(chip);
 	return ipath_pcie_map(chip);
 }
 
@@ -137,8 +135,7 @@ static int bring_up(struct ipath_chip *chip, struct ipath_chip_info *info)
 }
 
 /* Leaves the chip quiet: no link, no interrupt and no DMA. */
-struct ipath_chip *ipath_chip_create(struct pci_dev *pdev, enum ipath_attachment attachment,
-				     struct ipath_chip_info *info)
+struct ipath_chip *ipath_chip_create(struct pci_dev *pdev, struct ipath_chip_info *info)
 {
 	struct ipath_chip *chip;
 	int err;
@@ -157,8 +154,7 @@ struct ipath_chip *ipath_chip_create(struct pci_dev *pdev, enum ipath_attachment
 	if (!chip->workqueue)
 		return ERR_PTR(-ENOMEM);
 
-	err = attach(chip, attachment) ?: identify(chip, info) ?: check_chip(chip) ?:
-	      bring_up(chip, info);
+	err = attach(chip) ?: identify(chip, info) ?: check_chip(chip) ?: bring_up(chip, info);
 	if (err) {
 		ipath_chip_destroy(chip);
 		return ERR_PTR(err);
@@ -170,8 +166,6 @@ struct ipath_chip *ipath_chip_create(struct pci_dev *pdev, enum ipath_attachment
 void ipath_chip_destroy(struct ipath_chip *chip)
 {
 	ipath_pcie_untune(chip);
-	if (chip_is_shm(chip))
-		ipath_shm_detach(chip);
 	destroy_workqueue(chip->workqueue);
 }
 

@@ -15,19 +15,16 @@
 
 #define RAM_SIZE	(16 << 20)
 #define RAM_GUARD	(1 << 20)
-#define BAR_ADDRESS	0xe0000000
 #define CONFIG_COMMAND	0x04
-#define CONFIG_BAR	0x10
 #define MEMORY_AND_DMA	6
-/* The most that a slot of the shm attachment carries. */
 #define MAX_POSTED	56
 /* More than a ring of the greatest length needs. */
 #define MAX_ROUNDS	100000
 
 enum action {
-	WRITE,		/* as the pci attachment does */
+	WRITE,
 	READ,
-	POST,		/* as the shm attachment does; the bytes follow */
+	POST,		/* a write of many bytes, which follow */
 	STORE,		/* to RAM; the bytes follow */
 	WRITE_CONFIG,
 	READ_CONFIG,
@@ -43,14 +40,13 @@ struct step {
 	u64 value;
 } __attribute__((packed));
 
-static void send_message(struct pci_function *function __always_unused, u64 address __always_unused,
-			 u32 data __always_unused)
+static bool take_signal(struct pci_function *function __always_unused,
+			enum interrupt_kind kind __always_unused, unsigned int vector __always_unused)
 {
+	return true;
 }
 
-static void drive_pin(struct pci_function *function __always_unused, bool asserted __always_unused)
-{
-}
+static u8 *ram;
 
 /* Returns how many of the @left bytes at @data the step has used. */
 static size_t take(struct pci_function *pci, const struct step *step, const u8 *data, size_t left)
@@ -58,13 +54,14 @@ static size_t take(struct pci_function *pci, const struct step *step, const u8 *
 	u32 offset = step->address % BAR_SIZE, width = 1 << step->length % 4;
 	size_t length = MIN(step->length, left);
 	struct chip *chip = pci->chip;
+	u64 value = step->value;
 
 	switch (step->action % ACTIONS) {
 	case WRITE:
-		pci_memory_write(pci, BAR_ADDRESS + offset, step->value, width);
+		pci_memory_write(pci, offset, &value, width);
 		break;
 	case READ:
-		pci_memory_read(pci, BAR_ADDRESS + offset, width);
+		pci_memory_read(pci, offset, width);
 		break;
 	case POST:
 		length = MIN(length, MAX_POSTED) & ~3;
@@ -72,14 +69,13 @@ static size_t take(struct pci_function *pci, const struct step *step, const u8 *
 			chip_write(chip, offset, data, length);
 		return length;
 	case STORE:
-		memcpy(chip->memory.regions[0].host + MIN(step->address, RAM_SIZE - length), data,
-		       length);
+		memcpy(ram + RAM_GUARD + MIN(step->address, RAM_SIZE - length), data, length);
 		return length;
 	case WRITE_CONFIG:
-		pci_config_write(pci, step->address, step->value, MIN(width, 4));
+		pci_config_write(pci, MIN(step->address, CONFIG_SIZE - 4), &value, MIN(width, 4));
 		break;
 	case READ_CONFIG:
-		pci_config_read(pci, step->address, MIN(width, 4));
+		pci_config_read(pci, step->address % CONFIG_SIZE);
 		break;
 	case WAIT:
 		host_pass_time((u16)step->value * MSEC);
@@ -105,11 +101,10 @@ static void come_to_rest(struct chip *chip)
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size);
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 {
-	struct pci_function pci = { .send_message = send_message, .drive_pin = drive_pin };
+	struct pci_function pci = { .signal = take_signal };
 	const u8 *end = data + size;
 	struct chip *chip;
 	struct step step;
-	u8 *ram;
 
 	if (!size)
 		return 0;
@@ -118,11 +113,11 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 	madvise(ram, RAM_SIZE + 2 * RAM_GUARD, MADV_NOHUGEPAGE);
 	assert(!mprotect(ram + RAM_GUARD, RAM_SIZE, PROT_READ | PROT_WRITE));
 
-	chip = chip_new(0, 1 + *data++ % MAX_PORTS);
-	chip->memory = (struct memory){ 1, { { 0, RAM_SIZE, ram + RAM_GUARD } } };
+	chip = chip_new(0, 0, 1 + *data++ % MAX_PORTS);
+	memory_map(&chip->memory,
+		   &(struct mapping){ 0, RAM_SIZE, ram + RAM_GUARD, DMA_READ | DMA_WRITE });
 	pci_init(&pci, chip);
-	pci_config_write(&pci, CONFIG_BAR, BAR_ADDRESS, 4);
-	pci_config_write(&pci, CONFIG_COMMAND, MEMORY_AND_DMA, 2);
+	pci_config_write(&pci, CONFIG_COMMAND, &(u16){ MEMORY_AND_DMA }, 2);
 	link_lay_cable(&chip->ports[0].link, &chip->ports[chip->port_count - 1].link);
 
 	while ((size_t)(end - data) >= sizeof(step)) {
@@ -134,6 +129,7 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 
 	chip_reset(chip);
 	host_check_idle();
+	memory_clear(&chip->memory);
 	free(chip);
 	munmap(ram, RAM_SIZE + 2 * RAM_GUARD);
 	return 0;

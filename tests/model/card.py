@@ -4,7 +4,7 @@
 import struct
 from dataclasses import dataclass
 
-from harness import FabricCase, PciBus, ShmBus, wait_for
+from harness import Bus, FabricCase, wait_for
 
 CONTROL, SCRATCH = 0x8, 0x20
 INT_MASK, INT_STATUS, INT_CLEAR, VECTOR_MAP = 0x68, 0x70, 0x78, 0x540
@@ -134,9 +134,9 @@ class Context:
 class Card:
     """Port 1 of a card, with context 0, PIO and SDMA."""
 
-    def __init__(self, fabric, node, kind):
+    def __init__(self, fabric, node, card=0):
         self.fabric, self.ram = fabric, fabric.rams[node]
-        self.bus = (PciBus if kind == "pci" else ShmBus)(fabric, node)
+        self.bus = Bus(fabric, node, card)
         self.read = self.bus.read
 
     def write(self, offset, value):
@@ -234,13 +234,11 @@ class Card:
 
 
 class CardCase(FabricCase):
-    """Cards a and b on one cable. The class's kind is their attachment."""
-
-    kind = "shm"
+    """Cards a and b on one cable."""
 
     def plug(self, count=2, options=(), **probe):
-        self.start(*[self.kind] * count, options=options)
-        cards = [Card(self.fabric, node, self.kind) for node in range(count)]
+        self.start(*["pci"] * count, options=options)
+        cards = [Card(self.fabric, node) for node in range(count)]
         for card in cards:
             card.probe(**probe)
         return cards

@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
 """Starts the real fabric, and stands where QEMU would at the far end of its sockets."""
 
+import contextlib
 import mmap
 import os
-import select
 import socket
 import struct
 import subprocess
@@ -101,13 +101,10 @@ class Fabric:
         self.last_poster = None
         self.folder = case.enterContext(tempfile.TemporaryDirectory())
         self.rams = [Ram(case) for _ in kinds]
-        nodes = [f"shm:{ram.fd}:{LOW_RAM}" if kind == "shm" else kind
-                 for kind, ram in zip(kinds, self.rams)]
         with open(f"{self.folder}/log", "w") as log:
             self.process = subprocess.Popen(
-                [program(), "--dir", ".", *options, *nodes], cwd=self.folder,
-                stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log,
-                pass_fds=[ram.fd for ram in self.rams])
+                [program(), "--dir", ".", *options, *kinds], cwd=self.folder,
+                stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log)
         self.log = case.enterContext(open(f"{self.folder}/log"))
         case.addCleanup(self.stop)
         case.assertEqual(self.process.stdout.readline(), b"ready\n")
@@ -144,134 +141,99 @@ class Fabric:
         return self.log.read().splitlines()
 
 
-class PciBus:
-    """QEMU's proxy device and qtest socket, and the little that Linux does to a PCI function."""
+class Bus:
+    """QEMU's vfio-user client, and the little that Linux does to a PCI function."""
 
-    BAR = 0xfe000000
-    MSI_ADDRESS = 0xfee00000
+    VERSION, MAP, UNMAP, INFO, REGION_INFO, IRQ_INFO, SET_IRQS, READ, WRITE = (
+        1, 2, 3, 4, 5, 7, 8, 9, 10)
+    BAR, CONFIG = 0, 7
+    INTX, MSI, MSIX = range(3)
+    POSTED = 0x10
 
-    def __init__(self, fabric, node):
+    def __init__(self, fabric, node, card=0):
         self.fabric = fabric
-        self.qtest = fabric.connect(f"node{node}.qtest")
-        self.socket = fabric.connect(f"node{node}.pci")
-        self.unread = b""
-        fd = fabric.rams[node].fd
-        self.map([(0, LOW_RAM, 0), (HIGH_BASE, HIGH_RAM, LOW_RAM)], [fd, fd])
+        self.ram = fabric.rams[node]
+        self.socket = fabric.connect(f"node{node}.card{card}")
+        self.version = self.call(self.VERSION, bytes(4) + b"{}\0")
+        self.map(0, LOW_RAM, 0)
+        self.map(HIGH_BASE, HIGH_RAM, LOW_RAM)
+        self.eventfds = {self.INTX: [], self.MSI: [], self.MSIX: []}
+        self.listen(self.MSIX, struct.unpack("<12xI", self.irq_info(self.MSIX))[0])
         self.enable()
 
-    def map(self, regions, fds):
-        columns = zip(*regions, *[(0, 0, 0)] * (8 - len(regions)))
-        body = b"".join(struct.pack("<8Q", *column) for column in columns)
-        socket.send_fds(self.socket, [struct.pack("<I4xQ", 0, len(body)) + body], fds)
+    def send(self, command, body, flags=0, fds=()):
+        # Nothing orders the sockets of two cards.
+        if self.fabric.last_poster is not self:
+            self.fabric.settle()
+        self.fabric.last_poster = self
+        message = struct.pack("<2H3I", 7, command, 16 + len(body), flags, 0) + body
+        assert socket.send_fds(self.socket, [message], fds) == len(message)
 
-    def call(self, command, body=b""):
-        self.socket.sendall(struct.pack("<I4xQ", command, len(body)) + body)
-        kind, size, value = struct.unpack("<I4xQQ", receive(self.socket, 24))
-        assert (kind, size) == (1, 8)
-        return value
+    def call(self, command, body=b"", fds=()):
+        self.send(command, body, fds=fds)
+        *echo, size, flags, error = struct.unpack("<2H3I", receive(self.socket, 16))
+        assert echo == [7, command] and flags == (0x21 if error else 1)
+        if error:
+            raise OSError(error, os.strerror(error))
+        return receive(self.socket, size - 16)
 
-    def config(self, offset, length=4):
-        return self.call(3, struct.pack("<3I", offset, 0, length))
+    def map(self, address, size, offset, access=3):
+        self.call(self.MAP, struct.pack("<2I3Q", 32, access, offset, address, size), [self.ram.fd])
 
-    def set_config(self, offset, value, length=4):
-        self.call(2, struct.pack("<3I", offset, value, length))
+    def unmap(self, address, size):
+        self.call(self.UNMAP, struct.pack("<2I2Q", 24, 0, address, size))
 
-    def capability(self, wanted):
-        offset = self.config(0x34, 1)
-        while offset and self.config(offset, 1) != wanted:
-            offset = self.config(offset + 1, 1)
-        assert offset, f"no capability {wanted:#x}"
-        return offset
+    def irq_info(self, index):
+        return self.call(self.IRQ_INFO, struct.pack("<4I", 16, 0, index, 0))
 
-    def enable(self):
-        self.set_config(0x10, self.BAR)
-        self.set_master(True)
-        for vector in range(32):
-            self.write(0x8000 + 16 * vector, struct.pack("<QII", self.MSI_ADDRESS, vector, 0))
-        self.set_config(self.capability(0x11) + 2, 0x8000, 2)
+    def set_irqs(self, index, flags, start=0, count=0, fds=()):
+        self.call(self.SET_IRQS, struct.pack("<5I", 20, flags, index, start, count), fds)
 
-    def set_master(self, on):
-        self.set_config(4, 6 if on else 2, 2)
+    def listen(self, index, count):
+        self.eventfds[index] = [os.eventfd(0, os.EFD_NONBLOCK) for _ in range(count)]
+        for vector, fd in enumerate(self.eventfds[index]):
+            self.fabric.case.addCleanup(os.close, fd)
+            self.set_irqs(index, 0x24, vector, 1, [fd])
 
-    def read(self, offset, length=8):
-        return self.call(5, struct.pack("<QQI?3x", self.BAR + offset, 0, length, True))
+    def read(self, offset, length=8, region=BAR):
+        reply = self.call(self.READ, struct.pack("<Q2I", offset, region, length))
+        return int.from_bytes(reply[16:], "little")
 
     def write(self, offset, data, step=8):
         for start in range(0, len(data), step):
             part = data[start:start + step]
-            self.call(4, struct.pack("<QQI?3x", self.BAR + offset + start,
-                                     int.from_bytes(part, "little"), len(part), True))
+            self.send(self.WRITE, struct.pack("<Q2I", offset + start, self.BAR, len(part)) + part,
+                      self.POSTED)
 
-    def interrupts(self):
-        """Return the vectors that have fired since the last call."""
-        self.fabric.settle()
-        while select.select([self.qtest], [], [], 0)[0]:
-            self.unread += self.qtest.recv(1 << 16)
-        *lines, self.unread = self.unread.split(b"\n")
-        assert all(line.startswith(b"writel %#x " % self.MSI_ADDRESS) for line in lines)
-        return sorted(int(line.split()[2], 0) for line in lines)
+    def config(self, offset, length=4):
+        return self.read(offset, length, self.CONFIG)
 
+    def set_config(self, offset, value, length=4):
+        self.call(self.WRITE, struct.pack("<Q2I", offset, self.CONFIG, length) +
+                  value.to_bytes(length, "little"))
 
-class ShmBus:
-    """QEMU's ivshmem client, and a driver's end of the ring."""
-
-    SLOTS = 8192
-
-    def __init__(self, fabric, node):
-        self.fabric = fabric
-        self.socket = fabric.connect(f"node{node}.ivshmem")
-        self.greeting, fds = [], []
-        for _ in range(4 + 32):
-            data, new, _, _ = socket.recv_fds(self.socket, 8, 1)
-            self.greeting.append((*struct.unpack("<q", data), len(new)))
-            fds += new
-        for fd in fds:
-            fabric.case.addCleanup(os.close, fd)
-        self.shared = fabric.case.enterContext(mmap.mmap(fds[0], 0))
-        self.doorbell, self.vectors = fds[1], fds[2:]
-        self.ticket = self.field(0x40)
-        self.enable()
-
-    def field(self, offset, length=4):
-        return int.from_bytes(self.shared[offset:offset + length], "little")
-
-    def post(self, kind, offset, length, data=b"", ring=True):
-        # Nothing orders the rings of two guests, and a full ring has to drain.
-        if self.fabric.last_poster is not self or self.ticket % self.SLOTS == 0:
-            self.fabric.settle()
-        self.fabric.last_poster = self
-        slot = 0x1000 + 64 * (self.ticket % self.SLOTS)
-        self.ticket += 1
-        self.shared[slot + 4:slot + 8 + len(data)] = (
-            struct.pack("<I", kind << 30 | length << 24 | offset) + data)
-        self.shared[slot:slot + 4] = struct.pack("<I", self.ticket)
-        if ring:
-            os.eventfd_write(self.doorbell, 1)
+    def capability(self, wanted):
+        """Return its offset, or 0."""
+        offset = self.config(0x34, 1)
+        while offset and self.config(offset, 1) != wanted:
+            offset = self.config(offset + 1, 1)
+        return offset
 
     def enable(self):
         self.set_master(True)
+        if msix := self.capability(0x11):
+            self.set_config(msix + 2, 0x8000, 2)
 
     def set_master(self, on):
-        self.post(2, 0, 1, bytes([on]))
+        self.set_config(4, 6 if on else 2, 2)
 
-    def read(self, offset, length=8):
-        self.post(1, offset, length)
-        wait_for(lambda: self.field(0xc8) == self.ticket, "the answer to a read")
-        return self.field(0xc0, 8)
-
-    def write(self, offset, data, step=56):
-        for start in range(0, len(data), step):
-            part = data[start:start + step]
-            self.post(0, offset + start, len(part), part)
-
-    def interrupts(self):
+    def interrupts(self, index=MSIX):
+        """Return the vectors that have fired since the last call."""
         self.fabric.settle()
         fired = []
-        for vector, fd in enumerate(self.vectors):
-            try:
+        for vector, fd in enumerate(self.eventfds[index]):
+            with contextlib.suppress(BlockingIOError):
                 fired += [vector] * os.eventfd_read(fd)
-            except BlockingIOError:
-                pass
         return fired
 
 

@@ -54,8 +54,6 @@ class Serdes(CardCase):
 
 
 class Bus(CardCase):
-    kind = "pci"
-
     def setUp(self):
         self.card = self.plug()[1]
         self.driven = 0
@@ -147,28 +145,3 @@ class Training(CardCase):
             with self.subTest(command), self.assertRaises(Refused):
                 self.control(command)
         self.assertNotIn("module", "".join(self.control("journal")))
-
-
-class Function(CardCase):
-    kind = "pci"
-
-    def test_the_number_of_vectors(self):
-        card, = self.plug(1)
-        flags = card.bus.capability(0x11) + 2
-        self.control("board vectors 3")
-        self.assertEqual(card.bus.config(flags, 2) & 0x7ff, 2)
-        self.control("board mend")
-        self.assertEqual(card.bus.config(flags - 2) >> 16 & 0x7ff, 31)
-
-    def test_without_msix_the_pin_follows_the_status(self):
-        card, = self.plug(1)
-        card.bus.set_config(card.bus.capability(0x11) + 2, 0, 2)
-        card.write(ERROR_MASK, 1 << 62)
-        card.write(0x98, 1 << 48)
-        card.write(INT_MASK, 1 << 29)
-        self.control("machine memory-error")
-        lines = self.enterContext(card.bus.qtest.makefile())
-        self.assertRegex(lines.readline(), r"^set_irq_in .* 1$")
-        card.write(INT_MASK, 0)
-        card.read(SCRATCH)
-        self.assertRegex(lines.readline(), r"^set_irq_in .* 0$")

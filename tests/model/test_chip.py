@@ -130,10 +130,6 @@ class Link(CardCase):
         self.assertEqual(self.b.context.psns(), [3])
 
 
-class LinkOnPci(Link):
-    kind = "pci"
-
-
 class Send(CardCase):
     def setUp(self):
         self.connect()
@@ -290,76 +286,3 @@ class Interrupts(CardCase):
         self.assertEqual(self.a.bus.interrupts(), [0])
         self.a.take_errors()
         self.assertEqual((self.a.bus.interrupts(), self.a.read(INT_STATUS)), ([], 0))
-
-
-class InterruptsOnPci(Interrupts):
-    kind = "pci"
-
-
-class Pci(CardCase):
-    kind = "pci"
-
-    def test_configuration_space(self):
-        bus = self.plug(1)[0].bus
-        bus.set_config(0, 0)
-        self.assertEqual((bus.config(0), bus.config(8) >> 8), (0x73221077, 0x0c0600))
-        self.assertEqual(bus.config(bus.capability(0x10) + 0x12, 2) >> 4, 8)
-        self.assertEqual(bus.config(bus.capability(0x11) + 2, 2) & 0x7ff, 31)
-        for bar, size in (0x10, 0xffc00000), (0x14, 0):
-            bus.set_config(bar, 0xffffffff)
-            self.assertEqual(bus.config(bar), size)
-
-    def test_a_masked_vector_stays_pending(self):
-        card, = self.plug(1)
-        card.write(CONTROL, 1)
-        self.assertEqual((card.bus.config(0x10), card.read(0)), (0, 2**64 - 1))
-        card.bus.enable()
-        card.bus.write(0x800c, struct.pack("<I", 1))
-        card.write(ERROR_MASK, 1 << 63)
-        card.write(INT_MASK, 1 << 29)
-        self.assertEqual((card.bus.interrupts(), card.read(0x9000)), ([], 1))
-        card.bus.write(0x800c, bytes(4))
-        self.assertEqual((card.bus.interrupts(), card.read(0x9000)), ([0], 0))
-        card.write(ERROR_CLEAR, 1 << 63)
-        self.assertEqual(card.read(ERROR_STATUS), 0)
-
-    def test_stores_that_qemu_has_split(self):
-        self.connect()
-        data = packet(payload=pattern(64))
-        self.a.write(buffer_address(0), pbc(data))
-        self.a.bus.write(buffer_address(0) + 8, data, step=1)
-        self.assertEqual([arrival.data for arrival in self.b.context.take()], [data])
-
-    def test_bad_messages_end_the_connection(self):
-        self.start("pci")
-        for message in (struct.pack("<I4xQ", 99, 0), struct.pack("<I4xQ", 4, 1 << 40),
-                        struct.pack("<I4xQ24Q", 0, 192, *[4096] * 24)):
-            connection = self.fabric.connect("node0.pci")
-            connection.sendall(message)
-            self.assertEqual(connection.recv(1), b"")
-            self.assertEqual(self.fabric.take_log(),
-                             ["ipath-fabric: node0: bad message on the pci socket"])
-
-
-class Shm(CardCase):
-    def test_greeting_and_magic(self):
-        bus = self.plug(1)[0].bus
-        self.assertEqual(bus.greeting, [(0, 0), (1, 0), (-1, 1), (0, 1)] + [(1, 1)] * 32)
-        self.assertEqual(bus.shared[:16], b"IPATHSHM" + struct.pack("<II", 1, 8192))
-        self.assertEqual(len(bus.shared), 1 << 20)
-
-    def test_an_idle_fabric_sleeps_and_a_doorbell_wakes_it(self):
-        card, = self.plug(1)
-        for value in range(3):
-            wait_for(lambda: card.bus.field(0x80) == 1, "the fabric to sleep")
-            card.write(SCRATCH, value)
-            self.assertEqual(card.read(SCRATCH), value)
-
-    def test_a_command_drains_the_ring_even_across_its_end(self):
-        card, = self.plug(1)
-        before = self.fabric.counters()["register_writes"]
-        for value in range(20000):
-            card.bus.post(0, SCRATCH, 8, word(value), ring=False)
-        card.bus.post(0, buffer_address(0), 52, bytes(52), ring=False)
-        self.assertEqual(self.fabric.counters()["register_writes"], before + 20007)
-        self.assertEqual((card.bus.field(0x40), card.read(SCRATCH)), (card.bus.ticket - 1, 19999))

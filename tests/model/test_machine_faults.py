@@ -88,7 +88,3 @@ class Machine(CardCase):
         self.control("restore")
         self.a.pio(packet(1))
         self.assertEqual(self.b.context.psns(), [1])
-
-
-class MachineOnPci(Machine):
-    kind = "pci"

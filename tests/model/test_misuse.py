@@ -115,7 +115,7 @@ class Sdma(CardCase):
                 ("other port", [26], [], [dict(data=word(pbc(GOOD, 2)) + GOOD, flags=both)]),
                 ("the LRH names", [], [32],
                  [dict(data=word(pbc(GOOD) - 1) + GOOD[:-4], flags=both)]),
-                ("DMA outside RAM: SDMA data", [], [42],
+                ("DMA outside RAM.*: SDMA data", [], [42],
                  [dict(data=WHOLE, flags=both, address=LOW_RAM - 16)])):
             with self.subTest(complaint):
                 for descriptor in descriptors:
@@ -131,7 +131,7 @@ class Sdma(CardCase):
     def test_ring_outside_ram(self):
         self.a.write(SDMA_BASE, 1 << 40)
         self.a.sdma(GOOD)
-        self.assert_halts("DMA outside RAM: SDMA ring", ([], [42, 49]))
+        self.assert_halts("DMA outside RAM.*: SDMA ring", ([], [42, 49]))
 
     def test_bus_mastering_off(self):
         self.a.bus.set_master(False)
@@ -146,11 +146,7 @@ class Sdma(CardCase):
     def test_head_address_unset(self):
         self.a.write(SDMA_HEAD_ADDRESS, 0)
         self.a.sdma(GOOD)
-        self.assert_misuse("DMA outside RAM: SDMA head at 0,")
-
-
-class SdmaOnPci(Sdma):
-    kind = "pci"
+        self.assert_misuse("DMA outside RAM.*: SDMA head at 0,")
 
 
 class Receive(CardCase):
@@ -158,9 +154,9 @@ class Receive(CardCase):
         self.connect()
         context = self.b.context
         for register, bad, complaint in (
-                (HEADER_ADDRESS, LOW_RAM, "DMA outside RAM: header queue"),
+                (HEADER_ADDRESS, LOW_RAM, "DMA outside RAM.*: header queue"),
                 (context.table, 0, "eager entry 0 is invalid"),
-                (context.table, 2 << 37 | LOW_RAM >> 11, "DMA outside RAM: eager buffer"),
+                (context.table, 2 << 37 | LOW_RAM >> 11, "DMA outside RAM.*: eager buffer"),
                 (0x120, 31, "header queues of 256 entries of 31 dwords")):
             with self.subTest(complaint):
                 good = self.b.read(register)
@@ -190,26 +186,20 @@ class Accesses(CardCase):
     def test_no_such_register(self):
         card, = self.plug(1)
         for offset, length in (0x60 + 4, 8), (0x7000, 8), (0x100000, 8), (0x320000, 8), (0, 2):
-            self.assertEqual(card.read(offset, length), 2**64 - 1)
+            self.assertEqual(card.read(offset, length), 256**length - 1)
             self.assert_misuse(f"read of {length} bytes at .*no register")
             self.assertEqual(card.take_errors()[0], [61])
-        card.bus.write(0x20, bytes(16))
+        card.bus.write(0x20, bytes(16), step=16)
         self.assert_misuse("write of 16 bytes at 0x20")
 
     def test_availability_address(self):
         card, = self.plug(1)
         card.write(AVAILABILITY_ADDRESS, LOW_RAM - 8)
         card.pio(GOOD)
-        self.assert_misuse("DMA outside RAM: buffer availability")
+        self.assert_misuse("DMA outside RAM.*: buffer availability")
         card.write(AVAILABILITY_ADDRESS, AVAILABILITY + 4)
         card.pio(GOOD)
         self.assert_misuse("not aligned")
-
-    def test_bad_ring_commands(self):
-        card, = self.plug(1)
-        for kind, length in (3, 8), (0, 60), (0, 0), (0, 6):
-            card.bus.post(kind, buffer_address(0), length)
-            self.assert_misuse("bad command")
 
     def test_reports_are_rate_limited(self):
         card, = self.plug(1)
@@ -228,7 +218,7 @@ class Accesses(CardCase):
             value = chance.getrandbits(chance.choice((3, 8, 13, 24, 64)))
             if step % 4 == 0:
                 self.a.bus.write(buffer_address(chance.randrange(164)) + chance.choice((0, 0, 8)),
-                                 word(value) + chance.randbytes(4 * chance.randrange(12)))
+                                 word(value) + chance.randbytes(4 * chance.randrange(12)), 56)
             elif step % 64 == 1:
                 self.a.ram.write(RING, chance.randbytes(4096))
                 self.control(f"@1 send {packet(step, bytes(value % 1024 * 4)).hex()}")
@@ -236,6 +226,7 @@ class Accesses(CardCase):
                 self.a.write(chance.choice(places), value)
         self.a.write(CONTROL, 1)
         self.assertTrue(all(line.startswith("misuse: node0: ") for line in self.fabric.take_log()))
+        self.a.bus.enable()
         self.a.probe()
         self.a.activate()
         self.b.activate()

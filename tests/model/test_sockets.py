@@ -14,7 +14,8 @@ class CommandLine(unittest.TestCase):
         for arguments, cause in (
                 ("pci", "--dir is missing"), ("--dir .", "1 to 64 nodes"),
                 ("--dir . --ports 3 pci", "1 or 2"), ("--dir . isa", "not 'isa'"),
-                ("--dir . shm:9", "not 'shm:9'"), ("--dir . shm:99:4096", "descriptor 99"),
+                ("--dir . --cards 5 pci", "1 to 4"), ("--dir . --cards 3 pci", "need --switch"),
+                ("--dir . --switch --cards 4" + " pci" * 33, "128 ports, not 132"),
                 ("--dir . pci pci pci", "need --switch"), ("--dir missing pci", "cannot enter"),
                 ("--dir . --pcap missing/x pci", "cannot create"), ("--fast", "--fast"),
                 ("--dir . --pcap /dev/full pci", "No space left")):

@@ -112,10 +112,9 @@ void capture_flush(void)
 }
 
 /* Whenever the fabric is idle, the file is complete. */
-static bool flush_before_sleep(struct task *task __always_unused)
+static void flush_before_sleep(struct task *task __always_unused)
 {
 	capture_flush();
-	return true;
 }
 
 void capture_open(const char *path)

@@ -64,35 +64,69 @@ void misuse(const struct chip *chip, const char *format, ...)
 	fprintf(stderr, "misuse: node%u: %s\n", chip->node, what);
 }
 
-/* Returns where the range is in the guest's RAM, or reports why the chip cannot reach it. */
-void *chip_dma(struct chip *chip, u64 address, u32 length, const char *what)
+/* Reports why, if the chip cannot reach all of the range. */
+bool chip_dma_reaches(struct chip *chip, enum dma_access access, u64 address, u32 length,
+		      const char *what)
 {
-	void *host;
-
 	if (!chip->bus_master) {
 		misuse(chip, "DMA with bus mastering off: %s", what);
-		return NULL;
+		return false;
 	}
-	/* The first page is RAM, but no kernel hands it out: an address was left unset. */
-	host = address >= 0x1000 ? memory_find(&chip->memory, address, length) : NULL;
-	if (!host)
-		misuse(chip, "DMA outside RAM: %s at %#llx, %u bytes", what, address, length);
-	return host;
+	for (u32 done = 0, part; done < length; done += part) {
+		part = length - done;
+		/* The first page is RAM, but no kernel hands it out: an address was left unset. */
+		if (address < 0x1000 || !memory_find(&chip->memory, access, address + done, &part)) {
+			misuse(chip, "DMA outside RAM that is mapped for %s: %s at %#llx, %u bytes",
+			       access == DMA_READ ? "reading" : "writing", what, address, length);
+			return false;
+		}
+	}
+	return true;
+}
+
+static bool transfer(struct chip *chip, enum dma_access access, u64 address, u8 *data, u32 length,
+		     const char *what)
+{
+	if (!chip_dma_reaches(chip, access, address, length, what))
+		return false;
+	for (u32 done = 0, part; done < length; done += part) {
+		u8 *host;
+
+		part = length - done;
+		host = memory_find(&chip->memory, access, address + done, &part);
+		if (access == DMA_READ)
+			memcpy(data + done, host, part);
+		else
+			memcpy(host, data + done, part);
+	}
+	return true;
+}
+
+bool chip_dma_read(struct chip *chip, u64 address, void *data, u32 length, const char *what)
+{
+	return transfer(chip, DMA_READ, address, data, length, what);
+}
+
+bool chip_dma_write(struct chip *chip, u64 address, const void *data, u32 length, const char *what)
+{
+	return transfer(chip, DMA_WRITE, address, (u8 *)data, length, what);
 }
 
 /* Stores words that the driver polls, each in one piece. */
 void chip_dma_store(struct chip *chip, u64 address, const u64 *words, u32 count, const char *what)
 {
-	u64 *host;
-
 	if (address % 8) {
 		misuse(chip, "%s at %#llx is not aligned to 8 bytes", what, address);
 		return;
 	}
-	host = chip_dma(chip, address, 8 * count, what);
-	/* Pairs with the driver's read barrier after it has seen a word change. */
-	for (u32 i = 0; host && i < count; i++)
-		__atomic_store_n(&host[i], words[i], __ATOMIC_RELEASE);
+	if (!chip_dma_reaches(chip, DMA_WRITE, address, 8 * count, what))
+		return;
+	for (u32 i = 0, length = 8; i < count; i++) {
+		u64 *host = (u64 *)memory_find(&chip->memory, DMA_WRITE, address + 8 * i, &length);
+
+		/* Pairs with the driver's read barrier after it has seen a word change. */
+		__atomic_store_n(host, words[i], __ATOMIC_RELEASE);
+	}
 }
 
 void chip_reset(struct chip *chip)
@@ -247,8 +281,7 @@ static void write_control(struct chip *chip, u64 value)
 	REG(chip, R_CONTROL) = value;
 	if (value & CONTROL_RESET) {
 		chip_reset(chip);
-		if (chip->attachment->reset)
-			chip->attachment->reset(chip->attachment);
+		chip->attachment->reset(chip->attachment);
 	} else if (was_frozen) {
 		pio_publish(chip);
 	}
@@ -388,11 +421,13 @@ static void chip_flush(struct task *task)
 }
 
 /* The caller gives the chip an attachment, and then adds its task to the loop. */
-struct chip *chip_new(unsigned int node, unsigned int port_count)
+struct chip *chip_new(unsigned int node, unsigned int card, unsigned int port_count)
 {
 	struct chip *chip = zalloc(sizeof(*chip));
 
 	chip->node = node;
+	chip->card = card;
+	chip->vector_count = VECTORS;
 	chip->port_count = port_count;
 	chip->task = (struct task){ .run = chip_run, .flush = chip_flush };
 	for_each_port(port, chip) {
@@ -400,7 +435,8 @@ struct chip *chip_new(unsigned int node, unsigned int port_count)
 		port->index = port - chip->ports;
 		port->regs = &REG(chip, port->index * PORT_STRIDE);
 		port_link_init(port);
-		injector_init(&port->injector, &port->link, node * MAX_PORTS + port->index);
+		injector_init(&port->injector, &port->link,
+			      (card * MAX_NODES + node) * MAX_PORTS + port->index);
 	}
 	board_build(chip);
 	chip_reset(chip);

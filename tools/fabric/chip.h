@@ -7,6 +7,8 @@
 #include "fault.h"
 #include "memory.h"
 
+#define MAX_NODES	64
+#define MAX_CARDS	4
 #define MAX_PORTS	2
 #define EEPROM_SIZE	128
 #define MODULE_PAGE	128
@@ -14,14 +16,12 @@
 #define JOURNAL_ENTRIES	4096
 #define JOURNAL_TEXT	56
 
-/* How the chip is joined to its guest. */
+/* What the chip asks of its PCI function. */
 struct attachment {
 	void (*interrupt)(struct attachment *attachment, unsigned int vector);
-	/* Optional: the driver has reset the chip. */
+	/* The driver has reset the chip, or the card has vanished or come back. */
 	void (*reset)(struct attachment *attachment);
-	/* The card has vanished, or has come back. */
-	void (*power_cycled)(struct attachment *attachment);
-	/* Optional: whether any enabled interrupt source is pending now. */
+	/* Whether any enabled interrupt source is pending now. */
 	void (*set_line)(struct attachment *attachment, bool pending);
 };
 
@@ -134,12 +134,12 @@ struct chip_stats {
 };
 
 struct chip {
-	unsigned int node, port_count, vector_count;
+	unsigned int node, card, port_count, vector_count;
 	u64 revision;
 	struct task task;
 	struct attachment *attachment;
 	struct memory memory;
-	bool bus_master, vanished;
+	bool attached, bus_master, vanished;
 	u32 pending_faults[MACHINE_FAULTS]; /* how often each has yet to strike */
 	bool holds_buffers, release_unannounced;
 	bool interrupts_changed;
@@ -167,12 +167,15 @@ static inline bool chip_is_frozen(const struct chip *chip)
 }
 
 /* chip.c */
-struct chip *chip_new(unsigned int node, unsigned int port_count);
+struct chip *chip_new(unsigned int node, unsigned int card, unsigned int port_count);
 void chip_reset(struct chip *chip);
 u64 chip_read(struct chip *chip, u32 offset, u32 length);
 void chip_write(struct chip *chip, u32 offset, const void *data, u32 length);
 __printf(2, 3) void misuse(const struct chip *chip, const char *format, ...);
-void *chip_dma(struct chip *chip, u64 address, u32 length, const char *what);
+bool chip_dma_read(struct chip *chip, u64 address, void *data, u32 length, const char *what);
+bool chip_dma_write(struct chip *chip, u64 address, const void *data, u32 length, const char *what);
+bool chip_dma_reaches(struct chip *chip, enum dma_access access, u64 address, u32 length,
+		      const char *what);
 void chip_dma_store(struct chip *chip, u64 address, const u64 *words, u32 count, const char *what);
 
 /* chip_interrupt.c */

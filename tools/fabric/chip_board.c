@@ -17,7 +17,7 @@
 #define EEPROM_GUID_COUNT	11
 #define EEPROM_SERIAL		12
 #define EEPROM_COMMENT		46
-#define CARD_GUID(node)		(0x0011750000100000ULL + ((node) << 8))
+#define FIRST_GUID		0x0011750000100000ULL
 
 #define REVISION		0x02010602 /* software 2, architecture 1, chip 6.2 */
 /* A module with pages starts on one that does not describe its cable. */
@@ -83,16 +83,16 @@ void board_build(struct chip *chip)
 	u8 sum = 0;
 
 	chip->revision = REVISION | PLACE(REVISION_BOARD, chip->port_count);
-	chip->vector_count = VECTORS;
 	for_each_port(port, chip)
 		port->has_bad_lane = false;
 
 	memset(eeprom, 0, EEPROM_SIZE);
 	eeprom[EEPROM_VERSION] = 2;
 	eeprom[EEPROM_LENGTH] = EEPROM_SIZE;
-	put_be(eeprom + EEPROM_GUID, 8, CARD_GUID(chip->node));
+	put_be(eeprom + EEPROM_GUID, 8, FIRST_GUID + (chip->node << 8) + (chip->card << 4));
 	eeprom[EEPROM_GUID_COUNT] = 1;
-	snprintf((char *)eeprom + EEPROM_SERIAL, 12, "MODEL%04u", chip->node % 10000);
+	snprintf((char *)eeprom + EEPROM_SERIAL, 12, "MODEL%02u%02u", chip->card % 100,
+		 chip->node % 100);
 	strcpy((char *)eeprom + EEPROM_COMMENT, "Tested successfully");
 	for (int i = 0; i < EEPROM_SIZE; i++)
 		sum += eeprom[i];

@@ -241,7 +241,6 @@ static u64 store_payload(struct port *port, unsigned int number, const struct pa
 	struct ring *ring = &chip->contexts[number].eager;
 	u64 entry = eager_entry(chip, number, ring->tail);
 	u32 index = ring->tail;
-	void *buffer;
 
 	if (eager_is_full(chip, number) || made_to_overflow(chip, packet, MACHINE_EAGER_OVERFLOW)) {
 		chip->stats.eager_overflows++;
@@ -258,11 +257,10 @@ static u64 store_payload(struct port *port, unsigned int number, const struct pa
 		REG(port, PC_RX_TOO_LONG)++;
 		return RHF_BAD_MTU;
 	}
-	buffer = chip_dma(chip, FIELD(EAGER_ADDRESS, entry) << 11, length, "eager buffer");
-	if (!buffer)
+	if (!chip_dma_write(chip, FIELD(EAGER_ADDRESS, entry) << 11, packet->data + header, length,
+			    "eager buffer"))
 		return RHF_BAD_TID;
 
-	memcpy(buffer, packet->data + header, length);
 	ring->tail = ring_next(ring, 1, context_eager_count(chip, number));
 	return RHF_EAGER_USED | PLACE(RHF_EAGER_INDEX, index);
 }
@@ -277,7 +275,6 @@ void context_deliver(struct port *port, unsigned int number, const struct packet
 	u64 address = REG(chip, R_HEADER_ADDRESS(number)) + context->headers.tail * 4ULL;
 	u32 room = entry_dwords(chip) * 4 - RHF_SIZE;
 	u64 rhf = errors;
-	u8 *entry;
 
 	if (!check_geometry(chip))
 		return;
@@ -288,8 +285,7 @@ void context_deliver(struct port *port, unsigned int number, const struct packet
 		chip_error(chip, E_HEADERS_FULL);
 		return;
 	}
-	entry = chip_dma(chip, address, room + RHF_SIZE, "header queue");
-	if (!entry)
+	if (!chip_dma_reaches(chip, DMA_WRITE, address, room + RHF_SIZE, "header queue"))
 		return;
 
 	if (header > room) {
@@ -299,7 +295,7 @@ void context_deliver(struct port *port, unsigned int number, const struct packet
 	} else if (packet->length > header && !(errors & RHF_BAD_MTU)) {
 		rhf |= store_payload(port, number, packet, header);
 	}
-	memcpy(entry + room - header, packet->data, header);
+	chip_dma_write(chip, address + room - header, packet->data, header, "header queue");
 	rhf |= PLACE(RHF_DWORDS, packet_dwords(packet)) |
 	       PLACE(RHF_TYPE, rhf & RHF_ERRORS ? TYPE_ERROR : TYPE_PLAIN) |
 	       PLACE(RHF_SEQUENCE, context->sequence) | PLACE(RHF_OFFSET, (room - header) / 4);

@@ -69,8 +69,7 @@ void interrupt_flush(struct chip *chip)
 	if (!chip->interrupts_changed)
 		return;
 	pending = interrupt_status(chip) & REG(chip, R_INT_MASK);
-	if (chip->attachment->set_line)
-		chip->attachment->set_line(chip->attachment, pending);
+	chip->attachment->set_line(chip->attachment, pending);
 	if (!chip->bus_master)
 		return;
 	chip->interrupts_changed = false;

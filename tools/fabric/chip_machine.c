@@ -50,7 +50,7 @@ static void set_presence(struct chip *chip, bool present)
 		return;
 	chip->vanished = !present;
 	chip_reset(chip);
-	chip->attachment->power_cycled(chip->attachment);
+	chip->attachment->reset(chip->attachment);
 }
 
 void machine_cause(struct port *port, enum machine_fault fault)

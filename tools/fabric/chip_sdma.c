@@ -171,7 +171,7 @@ void sdma_fetch(struct port *port)
 {
 	struct sdma *sdma = &port->sdma;
 	u64 words[2], address;
-	const void *source;
+	u8 source[4 * FIELD(D_DWORDS, D_DWORDS)];
 	u32 length;
 
 	if (machine_strikes(port->chip, MACHINE_SDMA_HALT)) {
@@ -179,12 +179,10 @@ void sdma_fetch(struct port *port)
 		return;
 	}
 	address = (REG(port, P_SDMA_BASE) & ADDRESS_BITS) + sdma->head * DESCRIPTOR_SIZE;
-	source = chip_dma(port->chip, address, DESCRIPTOR_SIZE, "SDMA ring");
-	if (!source) {
+	if (!chip_dma_read(port->chip, address, words, sizeof(words), "SDMA ring")) {
 		halt_on(port, PE_SDMA_ADDRESS);
 		return;
 	}
-	memcpy(words, source, sizeof(words));
 	/* The guest can still write the descriptor: no field may be loaded from there again. */
 	asm volatile("" : "+r"(words[0]), "+r"(words[1]));
 
@@ -192,8 +190,7 @@ void sdma_fetch(struct port *port)
 	length = FIELD(D_DWORDS, words[0]) * 4;
 	if (!check_descriptor(port, words[0], address))
 		return;
-	source = chip_dma(port->chip, address, length, "SDMA data");
-	if (!source) {
+	if (!chip_dma_read(port->chip, address, source, length, "SDMA data")) {
 		halt_on(port, PE_SDMA_ADDRESS);
 		return;
 	}

@@ -24,12 +24,6 @@ struct client {
 
 static struct fabric *fabric;
 
-#define for_each_chip(chip)							\
-	for (struct chip **next_ = fabric->chips, *chip;			\
-	     next_ < fabric->chips + fabric->node_count && (chip = *next_, 1);	\
-	     next_++)								\
-		if (chip)
-
 char *next_word(struct request *request)
 {
 	char *word = request->rest + strspn(request->rest, SPACES);
@@ -97,7 +91,7 @@ static bool do_counters(struct request *request)
 	for (int i = 0; i < FAULTS; i++)
 		stream_printf(request->answer, "faults_%s %llu\n", fault_counters[i],
 			      fault_totals[i]);
-	for_each_chip(chip)
+	for_each_chip(chip, fabric)
 		for_each_port(port, chip)
 			hits_pending += injector_hits_pending(&port->injector);
 	stream_printf(request->answer, "hits_pending %llu\n", hits_pending);
@@ -113,7 +107,7 @@ static bool is_targeted(const struct request *request, const struct port *port)
 {
 	if (request->has_port)
 		return port == request->port;
-	return !request->has_target || port->chip == request->chip;
+	return !request->has_target || port->chip->node == request->node;
 }
 
 static bool do_fault(struct request *request)
@@ -123,7 +117,7 @@ static bool do_fault(struct request *request)
 	if ((request->has_target && !needs_card(request)) ||
 	    !fault_parse(request->rest, &spec, &request->cause))
 		return false;
-	for_each_chip(chip)
+	for_each_chip(chip, fabric)
 		for_each_port(port, chip)
 			if (is_targeted(request, port))
 				injector_configure(&port->injector, &spec);
@@ -326,7 +320,7 @@ static bool do_restore(struct request *request)
 {
 	if (!at_end(request))
 		return false;
-	for_each_chip(chip) {
+	for_each_chip(chip, fabric) {
 		chip->trace.on = false;
 		pio_hold(chip, false);
 		memset(chip->pending_faults, 0, sizeof(chip->pending_faults));
@@ -369,7 +363,7 @@ static const struct command {
 static bool choose_target(struct request *request, char *target)
 {
 	char *colon = target ? strchr(target, ':') : NULL;
-	u64 node = request->node, port = 1;
+	u64 node = request->node, port = 1, ports;
 
 	request->has_target = target;
 	request->has_port = colon;
@@ -378,12 +372,17 @@ static bool choose_target(struct request *request, char *target)
 	if (target && target != colon && !parse_number(target, 0, fabric->node_count - 1, &node))
 		return refuse(&request->cause, "there is no node '%.20s'", target);
 	request->node = node;
-	request->chip = fabric->chips[node];
+	request->chip = fabric->chips[node][0];
 	if (!request->chip)
 		return !colon || needs_card(request);
-	if (colon && !parse_number(colon + 1, 1, request->chip->port_count, &port))
+
+	/* A node's ports are numbered through all its cards. */
+	ports = request->chip->port_count;
+	if (colon && (!parse_number(colon + 1, 1, MAX_CARDS * ports, &port) ||
+		      !fabric->chips[node][(port - 1) / ports]))
 		return refuse(&request->cause, "node%llu has no port '%.20s'", node, colon + 1);
-	request->port = &request->chip->ports[port - 1];
+	request->chip = fabric->chips[node][(port - 1) / ports];
+	request->port = &request->chip->ports[(port - 1) % ports];
 	return true;
 }
 
@@ -449,7 +448,7 @@ static void accepted(void *owner, int fd)
 {
 	struct client *client = zalloc(sizeof(*client));
 
-	client->node = (struct chip **)owner - fabric->chips;
+	client->node = (typeof(&fabric->chips[0]))owner - fabric->chips;
 	client->stream.lockstep = true;
 	client->stream.received = received;
 	client->stream.closed = closed;

@@ -40,8 +40,11 @@ bool do_board(struct request *request)
 		chip->revision = value;
 		break;
 	case VECTOR_COUNT:
-		if (!last_number(request, 1, VECTORS, &value))
+		if (!last_number(request, 0, VECTORS, &value))
 			return false;
+		if (chip->attached)
+			return refuse(&request->cause,
+				      "QEMU has read the number of vectors; start with --vectors");
 		chip->vector_count = value;
 		break;
 	case BAD_LANE:

@@ -2,7 +2,7 @@
 /*
  * The fabric's only thread. A round runs every task once and then the timers that are due.
  * While rounds find work, sockets are looked at every few microseconds; when they find none, the
- * loop sleeps until a socket, a doorbell or a timer wakes it.
+ * loop polls them briefly, and then sleeps until a socket or a timer wakes it.
  */
 #include <errno.h>
 #include <sys/timerfd.h>
@@ -13,7 +13,7 @@
 /* The guests need the cores more than we do, so wait only briefly for a next posted write. */
 #define LINGER_TIME	(20 * USEC)
 #define SOCKET_INTERVAL	(25 * USEC)
-/* Enough rounds to empty a full ring of posted writes, and a backlog of SDMA behind it. */
+/* Enough rounds to work off a full SDMA ring. */
 #define SETTLE_ROUNDS	256
 
 static int epoll_fd;
@@ -139,17 +139,19 @@ void loop_linger(void)
 /* Finishes the work that was posted before the call, even if the guests keep posting more. */
 void loop_settle(void)
 {
+	for (struct task *task = tasks; task; task = task->next)
+		if (task->drain)
+			task->drain(task);
 	for (int round = 0; round < SETTLE_ROUNDS && run_tasks(); round++)
 		;
 }
 
-static bool prepare_sleep(void)
+static void prepare_sleep(void)
 {
 	for (struct task *task = tasks; task; task = task->next)
-		if (task->sleep && !task->sleep(task))
-			return false;
+		if (task->sleep)
+			task->sleep(task);
 	set_alarm();
-	return true;
 }
 
 static void serve_sockets(bool idle)
@@ -157,12 +159,11 @@ static void serve_sockets(bool idle)
 	struct epoll_event events[32];
 	int count;
 
-	count = epoll_wait(epoll_fd, events, ARRAY_SIZE(events), idle && prepare_sleep() ? -1 : 0);
+	if (idle)
+		prepare_sleep();
+	count = epoll_wait(epoll_fd, events, ARRAY_SIZE(events), idle ? -1 : 0);
 	if (count < 0 && errno != EINTR)
 		die_errno("cannot wait for events");
-	for (struct task *task = tasks; idle && task; task = task->next)
-		if (task->wake)
-			task->wake(task);
 	for (int i = 0; i < count; i++) {
 		struct watch *watch = events[i].data.ptr;
 
@@ -178,10 +179,10 @@ void loop_run(void)
 		bool busy = run_tasks();
 		u64 now = clock_now();
 
-		busy |= run_timers(now) || now < linger_until;
+		busy |= run_timers(now);
 		if (busy && now - served < SOCKET_INTERVAL)
 			continue;
-		serve_sockets(!busy);
+		serve_sockets(!busy && now >= linger_until);
 		served = clock_now();
 	}
 }

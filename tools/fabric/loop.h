@@ -25,9 +25,10 @@ struct task {
 	bool (*run)(struct task *task);
 	/* Called once all tasks have run, to send what the round has gathered. */
 	void (*flush)(struct task *task);
-	/* Called before the loop sleeps; false means that there is work after all. */
-	bool (*sleep)(struct task *task);
-	void (*wake)(struct task *task);
+	/* Called before the loop sleeps. */
+	void (*sleep)(struct task *task);
+	/* Takes in what has been sent to the task so far, without waiting for the loop. */
+	void (*drain)(struct task *task);
 };
 
 u64 clock_now(void);
@@ -42,6 +43,8 @@ void loop_stop(void);
 void timer_start(struct timer *timer, u64 delay);
 void timer_stop(struct timer *timer);
 
+#define STREAM_FDS	32
+
 struct buffer {
 	u8 *data;
 	size_t start, end, size;
@@ -52,6 +55,13 @@ struct stream {
 	struct watch watch;
 	struct buffer in, out;
 	u32 events;
+	/* Descriptors that have come, each with the count of bytes that had come by then. */
+	struct {
+		int fd;
+		u64 position;
+	} fds[STREAM_FDS];
+	unsigned int fd_count;
+	u64 consumed;
 	/* Take no further request while an answer is unsent. */
 	bool lockstep;
 	/* Returns how many bytes it has used; 0 waits for more. NULL discards all input. */
@@ -65,6 +75,9 @@ void stream_open(struct stream *stream, int fd);
 void stream_write(struct stream *stream, const void *data, size_t length);
 __printf(2, 3) void stream_printf(struct stream *stream, const char *format, ...);
 void stream_flush(struct stream *stream);
+void stream_drain(struct stream *stream);
+void stream_hang_up(struct stream *stream);
+unsigned int stream_take_fds(struct stream *stream, size_t length, int fds[STREAM_FDS]);
 
 static inline bool stream_is_open(const struct stream *stream)
 {

@@ -6,7 +6,6 @@
  */
 #include <errno.h>
 #include <getopt.h>
-#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,13 +16,13 @@
 #include "switch.h"
 
 static const char usage[] =
-	"usage: ipath-fabric --dir RUN [--ports 1|2] [--switch] [--pcap FILE] NODE...\n"
+	"usage: ipath-fabric --dir RUN [--cards N] [--ports 1|2] [--switch] [--pcap FILE] NODE...\n"
 	"       ipath-fabric --check-fault SPEC\n"
-	"NODE is pci, shm:RAMFD:LOWBYTES, or none for a node without a card.\n";
+	"NODE is pci, or none for a node without a card.\n";
 
 struct options {
 	const char *dir, *pcap;
-	u64 ports;
+	u64 cards, ports;
 	bool has_switch;
 };
 
@@ -41,6 +40,7 @@ static _Noreturn void check_fault(const char *text)
 static void parse_options(int argc, char **argv, struct options *options)
 {
 	static const struct option known[] = {
+		{ "cards", required_argument, NULL, 'n' },
 		{ "check-fault", required_argument, NULL, 'f' },
 		{ "dir", required_argument, NULL, 'd' },
 		{ "help", no_argument, NULL, 'h' },
@@ -63,6 +63,10 @@ static void parse_options(int argc, char **argv, struct options *options)
 			exit(0);
 		case 'c':
 			options->pcap = optarg;
+			break;
+		case 'n':
+			if (!parse_number(optarg, 1, MAX_CARDS, &options->cards))
+				die("--cards must be from 1 to %d, not '%s'", MAX_CARDS, optarg);
 			break;
 		case 'p':
 			if (!parse_number(optarg, 1, MAX_PORTS, &options->ports))
@@ -90,46 +94,44 @@ void node_listen(unsigned int node, const char *suffix, void (*accepted)(void *o
 	listen_on(name, accepted, owner);
 }
 
-static struct chip *build_node(unsigned int node, const char *text, unsigned int ports)
+static void build_node(struct fabric *fabric, const char *kind, const struct options *options)
 {
-	char fd_text[24], low_text[24], extra;
-	struct chip *chip;
-	u64 fd, low_bytes;
+	unsigned int node = fabric->node_count++;
 
-	if (!strcmp(text, "none"))
-		return NULL;
-	chip = chip_new(node, ports);
-	if (!strcmp(text, "pci"))
-		attach_pci(chip);
-	else if (sscanf(text, "shm:%23[^:]:%23s%c", fd_text, low_text, &extra) == 2 &&
-		 parse_number(fd_text, 0, INT_MAX, &fd) &&
-		 parse_number(low_text, 1, BIT(32), &low_bytes))
-		attach_shm(chip, fd, low_bytes);
-	else
-		die("a node is pci, shm:RAMFD:LOWBYTES or none, not '%s'", text);
-	return chip;
+	if (!strcmp(kind, "none"))
+		return;
+	if (strcmp(kind, "pci"))
+		die("a node is pci or none, not '%s'", kind);
+	for (unsigned int card = 0; card < options->cards; card++) {
+		fabric->chips[node][card] = chip_new(node, card, options->ports);
+		vfio_user_start(fabric->chips[node][card]);
+	}
 }
 
-static void cable_to_switch(const struct fabric *fabric, unsigned int ports)
+static void cable_to_switch(const struct fabric *fabric, const struct options *options)
 {
-	struct ib_switch *sw = switch_new(fabric->node_count * ports);
+	unsigned int count = fabric->node_count * options->cards * options->ports;
+	struct ib_switch *sw;
 
-	for (unsigned int node = 0; node < fabric->node_count; node++)
-		if (fabric->chips[node])
-			for_each_port(port, fabric->chips[node])
-				link_lay_cable(&port->link,
-					       &sw->ports[node * ports + port->index + 1].link);
+	if (count > SWITCH_MAX_PORTS)
+		die("the switch has %d ports, not %u", SWITCH_MAX_PORTS, count);
+	sw = switch_new(count);
+	for_each_chip(chip, fabric) {
+		unsigned int first = (chip->node * options->cards + chip->card) * options->ports + 1;
+
+		for_each_port(port, chip)
+			link_lay_cable(&port->link, &sw->ports[first + port->index].link);
+	}
 }
 
 /* Two cards port to port; one card from its first port to its last. */
 static void cable_directly(const struct fabric *fabric, unsigned int ports)
 {
-	struct chip *cards[MAX_NODES];
+	struct chip *cards[MAX_NODES * MAX_CARDS];
 	unsigned int count = 0;
 
-	for (unsigned int node = 0; node < fabric->node_count; node++)
-		if (fabric->chips[node])
-			cards[count++] = fabric->chips[node];
+	for_each_chip(chip, fabric)
+		cards[count++] = chip;
 	if (count > 2)
 		die("more than two cards need --switch");
 	if (count == 1)
@@ -147,7 +149,7 @@ static void stdin_ready(struct watch *watch)
 		loop_stop();
 }
 
-/* Each shm node takes some forty descriptors. */
+/* Each card takes up to forty descriptors. */
 static void raise_descriptor_limit(void)
 {
 	struct rlimit limit;
@@ -162,7 +164,7 @@ int main(int argc, char **argv)
 {
 	static struct watch lifeline = { STDIN_FILENO, stdin_ready };
 	static struct fabric fabric;
-	struct options options = { .ports = 1 };
+	struct options options = { .cards = 1, .ports = 1 };
 
 	parse_options(argc, argv, &options);
 	signal(SIGPIPE, SIG_IGN);
@@ -173,12 +175,11 @@ int main(int argc, char **argv)
 	if (chdir(options.dir))
 		die_errno("cannot enter %s", options.dir);
 
-	fabric.node_count = argc - optind;
-	for (unsigned int node = 0; node < fabric.node_count; node++)
-		fabric.chips[node] = build_node(node, argv[optind + node], options.ports);
+	while (optind < argc)
+		build_node(&fabric, argv[optind++], &options);
 	fabric.has_switch = options.has_switch;
 	if (fabric.has_switch)
-		cable_to_switch(&fabric, options.ports);
+		cable_to_switch(&fabric, &options);
 	else
 		cable_directly(&fabric, options.ports);
 	ethernet_start(fabric.node_count);

@@ -7,6 +7,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -128,6 +129,7 @@ static void deliver_input(struct stream *stream)
 		if (!used)
 			break;
 		in->start += used;
+		stream->consumed += used;
 		stream_flush(stream);
 	}
 }
@@ -137,10 +139,54 @@ static void stream_close(struct stream *stream)
 	loop_unwatch(&stream->watch);
 	close(stream->watch.fd);
 	stream->watch.fd = -1;
+	while (stream->fd_count)
+		close(stream->fds[--stream->fd_count].fd);
 	buffer_free(&stream->in);
 	buffer_free(&stream->out);
 	if (stream->closed)
 		stream->closed(stream);
+}
+
+/* A read ends within the message that brought descriptors, so its end tells whose they are. */
+static ssize_t read_input(struct stream *stream)
+{
+	struct iovec room = { buffer_reserve(&stream->in, READ_SIZE), READ_SIZE };
+	union {
+		struct cmsghdr header;
+		u8 space[CMSG_SPACE(STREAM_FDS * sizeof(int))];
+	} control;
+	struct msghdr request = {
+		.msg_iov = &room,
+		.msg_iovlen = 1,
+		.msg_control = &control,
+		.msg_controllen = CMSG_LEN((STREAM_FDS - stream->fd_count) * sizeof(int)),
+	};
+	ssize_t length = recvmsg(stream->watch.fd, &request, MSG_CMSG_CLOEXEC);
+	struct buffer *in = &stream->in;
+
+	if (length <= 0)
+		return length;
+	in->end += length;
+	if (!request.msg_controllen || control.header.cmsg_type != SCM_RIGHTS)
+		return length;
+	for (size_t at = CMSG_LEN(0); at < control.header.cmsg_len; at += sizeof(int)) {
+		memcpy(&stream->fds[stream->fd_count].fd, control.space + at, sizeof(int));
+		stream->fds[stream->fd_count++].position = stream->consumed + in->end - in->start;
+	}
+	return length;
+}
+
+/* Hands over the descriptors that came with the next @length bytes of input. */
+unsigned int stream_take_fds(struct stream *stream, size_t length, int fds[STREAM_FDS])
+{
+	unsigned int count = 0;
+
+	for (; count < stream->fd_count && stream->fds[count].position <= stream->consumed + length;
+	     count++)
+		fds[count] = stream->fds[count].fd;
+	stream->fd_count -= count;
+	memmove(stream->fds, stream->fds + count, stream->fd_count * sizeof(stream->fds[0]));
+	return count;
 }
 
 static void stream_ready(struct watch *watch)
@@ -153,13 +199,29 @@ static void stream_ready(struct watch *watch)
 	if (is_paused(stream))
 		return;
 
-	length = read(watch->fd, buffer_reserve(&stream->in, READ_SIZE), READ_SIZE);
-	if (length > 0) {
-		stream->in.end += length;
+	length = read_input(stream);
+	if (length > 0)
 		deliver_input(stream);
-	} else if (!length || (errno != EAGAIN && errno != EINTR)) {
+	else if (!length || (errno != EAGAIN && errno != EINTR))
 		stream_close(stream);
-	}
+}
+
+/* Delivers what the peer has sent so far, however much more it sends meanwhile. */
+void stream_drain(struct stream *stream)
+{
+	ssize_t length;
+	int waiting;
+
+	if (!stream_is_open(stream) || ioctl(stream->watch.fd, FIONREAD, &waiting))
+		return;
+	for (; waiting > 0 && (length = read_input(stream)) > 0; waiting -= length)
+		deliver_input(stream);
+}
+
+/* The stream closes once the loop has read it to its end. */
+void stream_hang_up(struct stream *stream)
+{
+	shutdown(stream->watch.fd, SHUT_RDWR);
 }
 
 void stream_open(struct stream *stream, int fd)

@@ -10,7 +10,7 @@
 #include <string.h>
 
 #if __BYTE_ORDER != __LITTLE_ENDIAN
-#error "registers, descriptors and the shared ring are read in host byte order"
+#error "registers, descriptors and vfio-user messages are read in host byte order"
 #endif
 
 typedef uint8_t u8;

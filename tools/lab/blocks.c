@@ -14,13 +14,21 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* QEMU's plugin interface, of which Debian ships no header. These are the same from 7.2 to 10.0. */
+/* QEMU's plugin interface, of which Debian ships no header. */
 struct qemu_plugin_tb;
 struct qemu_plugin_insn;
 enum { USES_NO_REGISTERS = 0, LOADS_AND_STORES = 3 };
 
-void qemu_plugin_register_vcpu_tb_trans_cb(uint64_t id,
-					   void (*call)(uint64_t, struct qemu_plugin_tb *));
+#if QEMU_VERSION >= 1101
+#define INTERFACE_VERSION	7
+#define TRANSLATION		struct qemu_plugin_tb *tb, void *data __attribute__((unused))
+#else
+#define INTERFACE_VERSION	2
+#define TRANSLATION		uint64_t id __attribute__((unused)), struct qemu_plugin_tb *tb
+#endif
+
+/* Version 2 does not look at @data. */
+void qemu_plugin_register_vcpu_tb_trans_cb(uint64_t id, void (*call)(TRANSLATION), void *data);
 void qemu_plugin_register_vcpu_tb_exec_cb(struct qemu_plugin_tb *tb,
 					  void (*call)(unsigned int, void *), int flags, void *data);
 void qemu_plugin_register_vcpu_mem_cb(struct qemu_plugin_insn *insn,
@@ -83,7 +91,7 @@ static struct block *find(uint64_t address, uint32_t instructions)
 	return &blocks[i];
 }
 
-static void translated(uint64_t id __attribute__((unused)), struct qemu_plugin_tb *tb)
+static void translated(TRANSLATION)
 {
 	uint64_t address = qemu_plugin_tb_vaddr(tb);
 	struct block *block;
@@ -112,6 +120,6 @@ int qemu_plugin_install(uint64_t id, const void *info __attribute__((unused)), i
 	close(fd);
 	if (blocks == MAP_FAILED)
 		return -1;
-	qemu_plugin_register_vcpu_tb_trans_cb(id, translated);
+	qemu_plugin_register_vcpu_tb_trans_cb(id, translated, NULL);
 	return 0;
 }

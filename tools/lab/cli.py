@@ -19,7 +19,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from . import kbuild, kernels, programs
+from . import emulator, kbuild, kernels, programs
 from .agent import Job, Timeout
 from .cluster import Lab
 from .host import LabError, cache, say
@@ -36,7 +36,8 @@ USAGE = """\
 ipath-lab run   [OPTIONS] -- COMMAND...   every node runs COMMAND
        ipath-lab pair  [OPTIONS] -- COMMAND...   node0 runs COMMAND, then node1 COMMAND node0
        ipath-lab shell [OPTIONS]                 a shell on node0
-       ipath-lab path  [OPTIONS] -- WHAT         print cache, fabric, headers, kernel-tools, module\
+       ipath-lab path  [OPTIONS] -- WHAT         print where one of these is: cache, fabric,
+                                                 headers, kernel-tools, module, qemu\
 """
 
 
@@ -68,9 +69,12 @@ def _parser() -> Parser:
     add("action", choices=("run", "pair", "shell", "path"), help=argparse.SUPPRESS)
     add("--nodes", type=int, metavar="N", help="guests (default 2)")
     add("--cpus", type=int, metavar="N", help="CPUs in each guest (default 1)")
+    add("--cards", type=int, metavar="N", help="cards in each guest (default 1)")
     add("--ports", type=int, metavar="1|2", help="ports on each card (default 1)")
     add("--memory", type=_mebibytes, metavar="SIZE", help="RAM in each guest (default 1G)")
-    add("--attach", choices=("pci", "shm"), help="default shm; pci where a node runs qib")
+    add("--iommu", action="store_true", help="put the cards behind an IOMMU")
+    add("--vectors", type=int, metavar="N",
+        help="MSI-X vectors of each card (default 32); 0 leaves MSI and INTx")
     add("--driver", metavar="D[,D...]", help="ipath (default), qib or rxe; for all, or one a node")
     add("--kernel", metavar="K", help="6.12 (default), 6.1, debug, kcsan or a build folder")
     add("--release", metavar="12|13", help="the guests' Debian release (default: the host's)")
@@ -94,8 +98,6 @@ def _parser() -> Parser:
     add("--opensm", metavar="WORDS", help="more options for opensm, as in --opensm='--lmc 2'")
     add("--append", metavar="WORDS", help="more kernel arguments")
     add("--no-ipoib", dest="ipoib", action="store_false", help="leave IPoIB out")
-    add("--no-shm-transport", dest="shm_transport", action="store_false",
-        help="build the driver as for a real card")
     add("--accel", choices=("tcg", "kvm"), help="default tcg; kvm is untested")
     return parser
 
@@ -114,15 +116,17 @@ def _path(options: Options, what: str) -> Path:
         return cache()
     if what == "fabric":
         return programs.fabric()
+    if what == "qemu":
+        return emulator.program()
     if what == "kernel-tools":
         return kbuild.source()
     if what == "headers":
         return kernels.get(options.kernel).build
     if what == "module":
         kernel = kernels.get(options.kernel)
-        programs.modules(kernel, options.shm_transport)
-        return programs.module_folder(kernel, options.shm_transport)
-    raise LabError(f"path: '{what}' is none of cache, fabric, headers, kernel-tools, module")
+        programs.modules(kernel)
+        return programs.module_folder(kernel)
+    raise LabError(f"path: '{what}' is none of cache, fabric, headers, kernel-tools, module, qemu")
 
 
 def _forward_input(job: Job) -> None:

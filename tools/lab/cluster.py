@@ -26,7 +26,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import TracebackType
 
-from . import changes, console, image, kernels, programs, qemu, records
+from . import changes, console, emulator, image, kernels, programs, qemu, records
 from .agent import Agent, Job, Monitor, Sink, Timeout
 from .host import LabError, cache, die_with_parent, locked, say, step
 from .options import Options
@@ -72,6 +72,7 @@ def prepare(options: Options) -> tuple[qemu.Machine, dict[str, bytes]]:
     """Fetch and build whatever is missing or stale; return it with the initramfs's files."""
     options.check()
     qemu.check(options)
+    program = emulator.program()
     built = {}
     if options.system:
         kernel = kernels.installed(options.system.resolve())
@@ -80,14 +81,17 @@ def prepare(options: Options) -> tuple[qemu.Machine, dict[str, bytes]]:
         kernel = kernels.get(options.kernel)
         root_disk = image.root_disk(options.packages, options.release)
         if "ipath" in options.drivers:
-            built = programs.modules(kernel, options.shm_transport)
+            built = programs.modules(kernel)
+    if options.iommu and not (kernel.has("INTEL_IOMMU") and kernel.has("VIRTIO_PCI")):
+        raise LabError("--iommu needs a kernel with CONFIG_INTEL_IOMMU and CONFIG_VIRTIO_PCI")
     files = programs.guest_files()
     if options.system:
         files["lab/system"] = b""
     if options.changes:
         files["lab/changes"] = b""
     files.update({f"early/{file.name}": file.read_bytes()
-                  for file in (kernel.folder / "early").iterdir()})
+                  for file in (kernel.folder / "early").iterdir()
+                  if options.iommu or "virtio_pci" not in file.name})
     files.update({f"lab/modules/{name}.ko": data for name, data in built.items()})
     files["lab/modprobe.conf"] = programs.modprobe_rules(built).encode()
 
@@ -99,8 +103,9 @@ def prepare(options: Options) -> tuple[qemu.Machine, dict[str, bytes]]:
 
     # Sorted, so that a folder is mounted before those inside it.
     shares = sorted({Path.cwd(), *(folder.resolve() for folder in options.shares)})
-    plugin = programs.profile_plugin() if options.profile else None
-    return qemu.Machine(options, kernel, root_disk, shares, programs.tsc_khz(), plugin), files
+    plugin = programs.profile_plugin(emulator.version(program)) if options.profile else None
+    return qemu.Machine(program, options, kernel, root_disk, shares, programs.tsc_khz(),
+                        plugin), files
 
 
 class Lab:
@@ -249,7 +254,8 @@ class Lab:
         ipoib = options.ipoib and driver != "rxe" and self._has_ipoib and not options.system
         return ["PATH=/lab/bin:/usr/local/bin:/usr/sbin:/usr/bin", "HOME=/root", "LANG=C.UTF-8",
                 f"TERM={os.environ.get('TERM', 'dumb')}", f"NODE={node}", f"NODES={options.nodes}",
-                f"IPATH_DRIVER={driver}", f"IPATH_ADDRESS={ETHERNET_PREFIX}.{node + 1}",
+                f"IPATH_DRIVER={driver}", f"IPATH_CARDS={options.cards_of(node)}",
+                f"IPATH_ADDRESS={ETHERNET_PREFIX}.{node + 1}",
                 f"IPATH_IPOIB={f'{IPOIB_PREFIX}.{node + 1}' if ipoib else ''}",
                 f"IPATH_SM_NODE={manager}", f"IPATH_SM_OPTIONS={options.opensm}"]
 
@@ -290,26 +296,20 @@ class Lab:
         return child
 
     def _start_processes(self) -> None:
-        size = self.options.memory << 20
-        memories = [os.memfd_create(f"node{node}") for node in range(self.options.nodes)]
-        for memory in memories:
-            self._processes.callback(os.close, memory)
-            os.ftruncate(memory, size)
-        self._start_fabric(memories, min(size, qemu.LOW_MEMORY))
-        for node, memory in enumerate(memories):
-            self._start_guest(node, memory)
+        self._start_fabric()
+        for node in range(self.options.nodes):
+            self._start_guest(node)
 
-    def _start_fabric(self, memories: Sequence[int], low_bytes: int) -> None:
+    def _start_fabric(self) -> None:
         options = self.options
         words = [str(programs.fabric()), "--dir", ".", "--ports", str(options.ports)]
+        words += ["--cards", str(options.cards)]
         words += ["--switch"] if options.has_switch else []
         stream = options.pcap and options.pcap.exists() and not options.pcap.is_file()
         if options.pcap:
             words += ["--pcap", LIVE_CAPTURE if stream else str(options.pcap.resolve())]
-        for node, memory in enumerate(memories):
-            attachment = options.attachment(node)
-            words.append(f"shm:{memory}:{low_bytes}" if attachment == "shm" else attachment)
-        fabric = self._spawn(words, "fabric.log", memories, pipes=True)
+        words += ["pci" if options.cards_of(node) else "none" for node in range(options.nodes)]
+        fabric = self._spawn(words, "fabric.log", [], pipes=True)
         assert fabric.stdin and fabric.stdout
         if fabric.stdout.readline() != b"ready\n":
             raise LabError(f"the fabric did not start: {self.log('fabric.log').strip()}")
@@ -337,12 +337,16 @@ class Lab:
         self._fabric.stdin.close()
         self._watcher.join(PAIR_GRACE)
 
-    def _start_guest(self, node: int, memory: int) -> None:
-        names = ["eth", "control"]
-        names += ["pci", "qtest"] if self.options.attachment(node) == "pci" else []
+    def _start_guest(self, node: int) -> None:
+        options = self.options
+        for card in range(options.cards_of(node)):
+            self.control(f"@{node}:{card * options.ports + 1} board vectors {options.vectors}")
         with contextlib.ExitStack() as stack:
+            memory = os.memfd_create(f"node{node}")
+            stack.callback(os.close, memory)
+            os.ftruncate(memory, options.memory << 20)
             fds = {name: stack.enter_context(self._connect(f"node{node}.{name}")).fileno()
-                   for name in names}
+                   for name in ("eth", "control")}
             ours, theirs = socket.socketpair()
             fds.update(ram=memory, agent=stack.enter_context(theirs).fileno())
             self._spawn(self._machine.command(node, fds), f"node{node}.qemu", list(fds.values()))

@@ -58,7 +58,7 @@ def _interpret(archive: bytes, built: Path, lines: Lines) -> None:
 def collect(lab: Lab, record: Path) -> None:
     """Write down which lines have run on any node since the lab started."""
     options = lab.options
-    built = programs.module_folder(kernels.get(options.kernel), options.shm_transport)
+    built = programs.module_folder(kernels.get(options.kernel))
     # The files of debugfs claim to be empty, so tar needs copies.
     script = (f"cd /sys/kernel/debug/gcov{shlex.quote(str(built))}; copy=$(mktemp -d); "
               "cp --parents *.gcda chip/*.gcda $copy; rm -f $copy/*.mod.gcda; "

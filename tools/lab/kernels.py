@@ -18,8 +18,8 @@ META_PACKAGES_13 = {"6.12": "linux-image-amd64"}
 NAMES = (*META_PACKAGES, *kbuild.FLAVOURS)
 
 # Loaded from the initramfs, where the kernel has them as modules.
-BOOT_MODULES = ("virtio_mmio", "virtio_blk", "virtio_console", "virtio_net", "crc32c_generic",
-                "erofs", "overlay", "9pnet_virtio", "9p")
+BOOT_MODULES = ("virtio_mmio", "virtio_pci", "virtio_blk", "virtio_console", "virtio_net",
+                "crc32c_generic", "erofs", "overlay", "9pnet_virtio", "9p")
 EARLY_MODULES = (*BOOT_MODULES, "ib_uverbs", "ib_umad", "rdma_ucm")
 # An installed system loads the rest by itself, and may keep its changes on a disk.
 SYSTEM_MODULES = (*BOOT_MODULES, "ext4")

@@ -13,6 +13,8 @@ from .host import LabError
 DRIVERS = ("ipath", "qib", "rxe")
 MAX_NODES = 16
 MAX_CPUS = 16
+MAX_CARDS = 4
+MAX_VECTORS = 32
 MIN_MEMORY = 256
 
 
@@ -24,13 +26,11 @@ class Options:
     cpus: int = 1
     ports: int = 1
     memory: int = 1024
-    attach: str | None = None
     driver: str = "ipath"
     kernel: str = "6.12"
     accel: str = "tcg"
     switch: bool = False
     ipoib: bool = True
-    shm_transport: bool = True
     packages: tuple[str, ...] = ()
     shares: tuple[Path, ...] = ()
     fault: str | None = None
@@ -43,6 +43,9 @@ class Options:
     changes: Path | None = None
     profile: bool = False  # Not on the command line: profile.py is the only way to the result.
     boot_timeout: float | None = None
+    cards: int = 1
+    iommu: bool = False
+    vectors: int = MAX_VECTORS
 
     @property
     def drivers(self) -> list[str]:
@@ -50,15 +53,13 @@ class Options:
         names = [name.strip() for name in self.driver.lower().split(",")]
         return names * self.nodes if len(names) == 1 else names
 
-    def attachment(self, node: int) -> str:
-        """How a node's card is attached: pci, shm or none."""
-        usual = self.attach or ("pci" if self.system else "shm")
-        return {"rxe": "none", "qib": "pci"}.get(self.drivers[node], usual)
+    def cards_of(self, node: int) -> int:
+        return 0 if self.drivers[node] == "rxe" else self.cards
 
     @property
     def has_switch(self) -> bool:
         """All but two lone ports need a switch to be one subnet."""
-        cards = self.nodes - self.drivers.count("rxe")
+        cards = sum(map(self.cards_of, range(self.nodes)))
         return self.switch or (cards > 0 and (self.nodes > 2 or cards * self.ports != 2))
 
     def check(self) -> None:
@@ -67,8 +68,8 @@ class Options:
         if self.release not in (None, *debian.CODENAMES):
             raise LabError(f"--release {self.release}: must be {' or '.join(debian.CODENAMES)}")
         if self.system and (self.packages or self.release or self.kernel != Options.kernel
-                            or self.attach == "shm" or "rxe" in self.drivers):
-            raise LabError("--system brings its own packages, kernel and drivers, for a pci card")
+                            or "rxe" in self.drivers):
+            raise LabError("--system brings its own packages, kernel and drivers")
         if self.changes and (not self.system or self.nodes > 1):
             raise LabError("--changes needs --system and --nodes 1")
         if self.boot_timeout is not None and not 0 < self.boot_timeout < math.inf:
@@ -94,9 +95,11 @@ class Options:
 
     def _check_machines(self) -> None:
         for name, value, most in (("nodes", self.nodes, MAX_NODES), ("cpus", self.cpus, MAX_CPUS),
-                                  ("ports", self.ports, 2)):
+                                  ("cards", self.cards, MAX_CARDS), ("ports", self.ports, 2)):
             if not 1 <= value <= most:
                 raise LabError(f"--{name} {value}: must be from 1 to {most}")
+        if not 0 <= self.vectors <= MAX_VECTORS:
+            raise LabError(f"--vectors {self.vectors}: must be from 0 to {MAX_VECTORS}")
         if self.memory < MIN_MEMORY:
             raise LabError(f"--memory: a guest needs at least {MIN_MEMORY} MiB")
         for driver in self.drivers:
@@ -104,17 +107,11 @@ class Options:
                 raise LabError(f"--driver: '{driver}' is none of {', '.join(DRIVERS)}")
         if len(self.drivers) != self.nodes:
             raise LabError(f"--driver names {len(self.drivers)} drivers for {self.nodes} nodes")
-        if "qib" in self.drivers and self.attach == "shm":
-            raise LabError("--attach shm: ib_qib runs on the pci attachment only")
         if "qib" in self.drivers and self.kernel in kbuild.FLAVOURS:
             raise LabError(f"--driver qib: the {self.kernel} kernel has no ib_qib")
         if "rxe" in self.drivers and self.ports > 1:
             raise LabError("--ports 2: an rxe device has one port")
-        attachments = set(map(self.attachment, range(self.nodes)))
-        if "pci" in attachments and self.cpus > 1:
-            raise LabError(f"--cpus {self.cpus}: the pci attachment works with one CPU only, as "
-                           "QEMU's proxy loses accesses with more")
+        if set(self.drivers) == {"rxe"} and self.cards > 1:
+            raise LabError(f"--cards {self.cards}: an rxe node has no card")
         if self.profile and (self.cpus > 1 or self.accel == "kvm"):
             raise LabError("a profile needs one CPU, and software emulation")
-        if "shm" in attachments and not self.shm_transport:
-            raise LabError("--no-shm-transport needs --attach pci")

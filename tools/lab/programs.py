@@ -92,11 +92,9 @@ def tsc_khz() -> int:
     return int(run([cached(f"tsc-{digest(LAB / 'tsc.c')}", "", build) / "tsc"]))
 
 
-def profile_plugin() -> Path:
+def profile_plugin(qemu_version: tuple[int, ...]) -> Path:
     """Return the plugin with which QEMU counts what a guest's kernel executes."""
-    # QEMU 9 has changed some calls that we do not use, and refuses the version before.
-    major = int(run(["qemu-system-x86_64", "--version"]).split()[3].partition(".")[0])
-    version = f"-DINTERFACE_VERSION={1 if major < 9 else 2}"
+    version = f"-DQEMU_VERSION={qemu_version[0] * 100 + qemu_version[1]}"
 
     def build(folder: Path) -> None:
         run(["gcc", *CFLAGS, version, "-shared", "-fPIC", "-o", folder / "blocks.so",
@@ -125,10 +123,10 @@ def copy_module_sources(copy: Path) -> str:
     return digest(*map(str, names), *(copy / name for name in names))
 
 
-def module_options(kernel: Kernel, copy: Path, shm: bool) -> list[str]:
+def module_options(kernel: Kernel, copy: Path) -> list[str]:
     """Return the words that have make build our modules in a copy of the sources."""
     words = ["-C", str(kernel.build), f"M={copy}", "CONFIG_INFINIBAND_IPATH=m",
-             f"CONFIG_INFINIBAND_IPATH_SHM={'y' if shm else ''}", "CONFIG_DEBUG_INFO_BTF_MODULES="]
+             "CONFIG_DEBUG_INFO_BTF_MODULES="]
     if kernel.has("KUNIT") and (copy / "tests" / "kunit").is_dir():
         words.append("CONFIG_INFINIBAND_IPATH_KUNIT_TEST=m")
     if (copy / "tests" / "kernel").is_dir():
@@ -138,14 +136,14 @@ def module_options(kernel: Kernel, copy: Path, shm: bool) -> list[str]:
     return words
 
 
-def module_folder(kernel: Kernel, shm: bool) -> Path:
+def module_folder(kernel: Kernel) -> Path:
     """Return where this checkout's modules are built for a kernel."""
-    return cache() / f"module-{kernel.folder.name}-{digest(str(PROJECT), str(shm))}"
+    return cache() / f"module-{kernel.folder.name}-{digest(str(PROJECT))}"
 
 
-def modules(kernel: Kernel, shm: bool) -> dict[str, bytes]:
+def modules(kernel: Kernel) -> dict[str, bytes]:
     """Build the driver and its test modules if they are stale, and return them by name."""
-    copy = module_folder(kernel, shm)
+    copy = module_folder(kernel)
     if re.search(r"[\s:]", f"{copy}{kernel.build}"):
         raise LabError(f"kbuild cannot work with a space or a colon in {copy} or {kernel.build}")
     with locked(copy.name):
@@ -154,7 +152,7 @@ def modules(kernel: Kernel, shm: bool) -> dict[str, bytes]:
         if not stamp.exists() or stamp.read_text() != version:
             stamp.unlink(missing_ok=True)
             with step("building the driver"):
-                make(*module_options(kernel, copy, shm), "modules")
+                make(*module_options(kernel, copy), "modules")
             stamp.write_text(version)
         built = ((copy / name).with_suffix(".ko")
                  for name in (copy / "modules.order").read_text().split())

@@ -1,23 +1,22 @@
 # SPDX-License-Identifier: GPL-2.0
 """Writes one guest's QEMU command line. Relative paths in it are in the run's folder."""
 
+import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .host import LabError, run, tool
+from .host import LabError
 from .kernels import Kernel
 from .options import Options
 
-# microvm maps this much RAM at address 0, and the rest at 4 GiB.
-LOW_MEMORY = 3 << 30
 EMULATED_CPU = "qemu64,+rdrand,+ssse3,+sse4.1,+sse4.2,+popcnt"
-# Each attachment's device in QEMU, and what to do without it.
-CARD_DEVICES = {
-    "pci": ("x-pci-proxy-dev", "use --attach shm and --driver ipath"),
-    "shm": ("ivshmem-doorbell", "use --attach pci"),
-}
+# On microvm, SeaBIOS puts the ACPI tables where the initramfs then goes.
+WITHOUT_IOMMU = ("-machine", "microvm,pcie=on,rtc=on,memory-backend=ram", "-bios", "qboot.rom")
+# microvm has none. In caching mode the guest announces each mapping, and QEMU passes it on.
+WITH_IOMMU = ("-machine", "q35,sata=off,smbus=off,smm=off,memory-backend=ram",
+              "-device", "intel-iommu,caching-mode=on,intremap=off")
 
 KERNEL_ARGUMENTS = (
     # Any crash ends QEMU.
@@ -28,7 +27,7 @@ KERNEL_ARGUMENTS = (
     # Work that only slows an emulator down.
     "mitigations=off nokaslr cryptomgr.notests init_on_alloc=0 audit=0 lsm=capability",
     "rodata=off i8042.nokbd i8042.noaux pcie_ports=compat sysctl.kernel.lock_stat=0",
-    # Booting patches much kernel code, which QEMU 7.2 can miss on another running CPU.
+    # Booting patches much kernel code, which QEMU can miss on another running CPU.
     # ipath-boot starts the others.
     "maxcpus=1 noreplace-smp",
     "kunit.enable=1 log_buf_len=1M printk.time=1 printk.devkmsg=on",
@@ -38,22 +37,16 @@ MAX_APPEND = 2000 - len(" ".join(KERNEL_ARGUMENTS))
 
 
 def check(options: Options) -> None:
-    """Refuse what QEMU cannot boot: too many arguments, or an attachment that it lacks."""
+    """Refuse more arguments than QEMU can boot."""
     if len(os.fsencode(options.append)) > MAX_APPEND:
         raise LabError(f"--append: the kernel has room for {MAX_APPEND} more bytes")
-    program = tool("qemu-system-x86_64")
-    devices = run([program, "-device", "help"])
-    for attachment, (device, advice) in CARD_DEVICES.items():
-        if attachment in map(options.attachment, range(options.nodes)) and (
-                f'name "{device}"' not in devices):
-            raise LabError(f"{program} has no {device}, which the {attachment} attachment needs; "
-                           f"{advice}, or put Debian's qemu-system-x86 first on PATH")
 
 
 @dataclass(frozen=True)
 class Machine:
     """What all guests of a lab have in common."""
 
+    program: Path
     options: Options
     kernel: Kernel
     root_disk: Path
@@ -62,18 +55,17 @@ class Machine:
     plugin: Path | None
 
     def command(self, node: int, fds: Mapping[str, int]) -> list[str]:
-        """Return the command, given the descriptors that it inherits: ram, agent, eth, pci..."""
+        """Return the command, given the descriptors that it inherits: ram, agent, eth, control."""
         options = self.options
         kvm = options.accel == "kvm"
         arguments = [*KERNEL_ARGUMENTS, f"nr_cpus={options.cpus}",
-                     "" if kvm else f"tsc_early_khz={self.tsc_khz}", options.append]
+                     "" if kvm else f"tsc_early_khz={self.tsc_khz}",
+                     "intel_iommu=on" if options.iommu else "", options.append]
+        bus = "pci" if options.iommu else "device"
         words = [
-            tool("qemu-system-x86_64"), "-name", f"node{node}", "-nodefaults", "-no-user-config",
+            str(self.program), "-name", f"node{node}", "-nodefaults", "-no-user-config",
             "-display", "none", "-no-reboot",
-            "-machine", "microvm,pcie=on,rtc=on,memory-backend=ram",
-            # Debian 12's default. SeaBIOS, Debian 13's, puts the ACPI tables where the initramfs
-            # then goes, and the guest finds no device.
-            "-bios", "qboot.rom",
+            *(WITH_IOMMU if options.iommu else WITHOUT_IOMMU),
             "-accel", "kvm" if kvm else "tcg,thread=multi",
             "-cpu", "host" if kvm else EMULATED_CPU,
             # If only one CPU is possible, QEMU leaves out the guest's memory barriers. The
@@ -86,8 +78,8 @@ class Machine:
             "-append", " ".join(arguments),
             "-serial", f"file:node{node}.console",
             "-netdev", f"socket,id=eth,fd={fds['eth']}",
-            "-device", f"virtio-net-device,netdev=eth,mac=52:54:00:00:00:{node + 1:02x}",
-            "-device", "virtio-serial-device,max_ports=3",
+            "-device", f"virtio-net-{bus},netdev=eth,mac=52:54:00:00:00:{node + 1:02x}",
+            "-device", f"virtio-serial-{bus},max_ports=3",
         ]
         for number, name in enumerate(("agent", "control"), 1):
             words += ["-chardev", f"socket,id={name},fd={fds[name]}",
@@ -101,28 +93,28 @@ class Machine:
             # By default QEMU pauses the guest, for good, when the host's disk is full.
             access = "cache=unsafe,werror=report" if name == "changes" else "readonly=on"
             words += ["-drive", f"if=none,id={name},format=raw,{access},file={_escape(disk)}",
-                      "-device", f"virtio-blk-device,drive={name},serial={name}"]
+                      "-device", f"virtio-blk-{bus},drive={name},serial={name}"]
         for number, folder in enumerate(self.shares):
             words += ["-fsdev", f"local,id=share{number},security_model=none,multidevs=remap,"
                                 f"path={_escape(folder)}",
-                      "-device", f"virtio-9p-device,fsdev=share{number},mount_tag=share{number}"]
+                      "-device", f"virtio-9p-{bus},fsdev=share{number},mount_tag=share{number}"]
         if self.plugin:
             words += ["-plugin", f"{_escape(self.plugin)},counts=node{node}.blocks"]
-        return words + _card(node, options.attachment(node), fds)
+        return words + _cards(node, options.cards_of(node))
 
 
 def _escape(path: Path) -> str:
     return str(path).replace(",", ",,")
 
 
-def _card(node: int, attachment: str, fds: Mapping[str, int]) -> list[str]:
-    if attachment == "shm":
-        return ["-chardev", f"socket,id=card,path=node{node}.ivshmem",
-                "-device", "ivshmem-doorbell,chardev=card,vectors=32"]
-    if attachment == "pci":
-        # ib_qib needs a bridge above the card. The model raises interrupts through qtest.
-        return ["-device", "pcie-root-port,id=bridge,chassis=1",
-                "-device", f"x-pci-proxy-dev,id=card,bus=bridge,fd={fds['pci']}",
-                "-chardev", f"socket,id=qtest,fd={fds['qtest']}",
-                "-qtest", "chardev:qtest", "-qtest-log", "none"]
-    return []
+def _cards(node: int, count: int) -> list[str]:
+    """Each card is behind a root port of its own, since ib_qib needs a bridge above it."""
+    words = []
+    for card in range(count):
+        device = {"driver": "vfio-user-pci", "bus": f"bridge{card}",
+                  # A busy host is no dead card.
+                  "x-msg-timeout": 600_000,
+                  "socket": {"type": "unix", "path": f"node{node}.card{card}"}}
+        words += ["-device", f"pcie-root-port,id=bridge{card},chassis={card + 1}",
+                  "-device", json.dumps(device)]
+    return words
