@@ -86,7 +86,7 @@ def physical_command(event, port=1):
 class BesideQib(ChipCase):
     """Two QLE7342 on a switch. The cases are steps of one story, and run in this order."""
 
-    options = Options(driver="ipath,qib", attach="pci", ports=2, ipoib=False)
+    options = Options(driver="ipath,qib", ports=2, ipoib=False)
     seconds = 60
     timed = (OURS,)
     cables = [f"paged {cable(10, (7, 12))}", f"flat {cable(0, oui='009065')}"]
@@ -269,7 +269,7 @@ class BesideQib(ChipCase):
 class BesideQibOnOnePort(BesideQib):
     """Two QLE7340. A stalled host can cut ib_qib's waits short, so only this form times them."""
 
-    options = Options(driver="ipath,qib", attach="pci", ipoib=False, switch=True)
+    options = Options(driver="ipath,qib", ipoib=False, switch=True)
     timed = (OURS, QIB)
     cables = BesideQib.cables[:1]
     long = True
@@ -299,12 +299,8 @@ def eeprom(guid, serial=b"", prefix=b"", error=0):
     return image.hex()
 
 
-class OneCard(ChipCase):
-    """A QLE7342 whose ports are cabled together, in a host with memory above 4 GiB."""
-
-    options = Options(nodes=1, ports=2, attach="pci", ipoib=False, memory=3584,
-                      append="swiotlb=force")
-    seconds = 50
+class OneCardCase(ChipCase):
+    """A QLE7342 whose ports are cabled together."""
 
     def setUp(self):
         self.lab.control("board mend")
@@ -332,6 +328,35 @@ class OneCard(ChipCase):
     def vectors(self):
         return self.sh("grep ipath /proc/interrupts").splitlines()
 
+
+class TwoVectors(OneCardCase):
+    options = Options(nodes=1, ports=2, ipoib=False, cpus=2, vectors=2)
+
+    def test_they_are_enough(self):
+        self.assertEqual(len(self.vectors()), 2)
+        self.works()
+
+
+class Msi(OneCardCase):
+    options = Options(nodes=1, ports=2, ipoib=False, cpus=2, vectors=0)
+
+    def test_one_message_serves_all(self):
+        line, = self.vectors()
+        self.assertRegex(line, r"PCI-MSI\b")
+        self.works()
+
+
+class OneCard(OneCardCase):
+    """In a host with memory above 4 GiB."""
+
+    options = Options(nodes=1, ports=2, ipoib=False, memory=3584, append="swiotlb=force")
+    seconds = 50
+
+    def test_the_function_has_a_wide_bar_and_reports_errors(self):
+        wide = 0x100000
+        self.assertTrue(int(self.sh(f"head -n 1 {self.device}/resource").split()[2], 16) & wide)
+        self.assertEqual(self.config(0x100), 1, "the ID of Advanced Error Reporting")
+
     def test_pcie_is_set_up(self):
         self.assertEqual(128 << (self.config(0x78) >> 12 & 7), 4096, "the read request size")
         bar = int(self.sh(f"head -n 1 {self.device}/resource").split()[0], 16)
@@ -344,14 +369,12 @@ class OneCard(ChipCase):
             self.works()
         self.assertGreater(moved["sdma_packets"], 0)
 
-    def test_an_early_eeprom_a_bad_lane_and_two_vectors(self):
+    def test_an_early_eeprom_and_a_bad_lane(self):
         self.lab.control(f"board eeprom {eeprom(0x0000001175abcdef, b'0123456789', b'RFD')}")
         self.lab.control("@0:2 board bad-lane")
-        self.lab.control("board vectors 2")
         log = self.reload()
         self.assertIn("serial number RFD0123456789, GUID 0011750000abcdef", log)
         self.assertEqual(re.findall(r"port (\d): a SerDes lane is not calibrated", log), ["2"])
-        self.assertEqual(len(self.vectors()), 2)
         self.works()
 
     def test_intx(self):
@@ -441,7 +464,7 @@ class OneCard(ChipCase):
 class OneCardOnDebug(OneCard):
     """With DMA-API debugging and no bouncing, and the cases that reload more."""
 
-    options = Options(nodes=1, ports=2, attach="pci", ipoib=False, memory=6144, kernel="debug")
+    options = Options(nodes=1, ports=2, ipoib=False, memory=6144, kernel="debug")
     seconds = 300
     long = True
 

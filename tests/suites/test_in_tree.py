@@ -20,7 +20,7 @@ HOOKED = ("drivers/infiniband/Kconfig", "drivers/infiniband/hw/Makefile",
 READ = ("Makefile", "include/rdma/ib_umem.h", "include/rdma/ib_verbs.h", "include/linux/hrtimer.h",
         "include/linux/workqueue.h")
 NEEDED = ("64BIT", "SMP", "MODULES", "PCI", "PCI_MSI", "NET", "INET", "KUNIT", "INFINIBAND",
-          "INFINIBAND_USER_ACCESS", "INFINIBAND_IPATH_SHM")
+          "INFINIBAND_USER_ACCESS")
 
 
 def in_tree(tree):

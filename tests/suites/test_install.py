@@ -76,7 +76,7 @@ class MakeInstall(FolderCase):
 
 
 class Report(LabCase):
-    options = Options(nodes=1, ports=2, attach="pci", ipoib=False)
+    options = Options(nodes=1, ports=2, ipoib=False)
 
     def test_with_and_without_the_driver(self):
         report = self.sh(["tools/ipath-report"])
@@ -160,7 +160,7 @@ class OrdinaryUser(unittest.TestCase):
         with trees.tree("13") as tree:
             tree.install("ipath-lab")
             self.latency(tree, "ipath-lab pair -- ib_send_lat >/dev/null && "
-                               "ipath-lab pair --driver ipath,qib --attach pci -- ib_send_lat")
+                               "ipath-lab pair --driver ipath,qib -- ib_send_lat")
 
     def test_a_clone(self):
         with trees.tree("12", "git") as tree:

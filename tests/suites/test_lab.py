@@ -23,9 +23,9 @@ class Refusals(CommandCase):
                 ("dorp", "--fault dorp=0.1"),
                 ("1.5", "--fault drop=1.5"),
                 ("no package 'no-such-package'", "--package no-such-package"),
-                ("one CPU", "--attach pci --cpus 2"),
-                ("one CPU", "--driver ipath,qib --cpus 2"),
-                ("pci attachment only", "--driver qib --attach shm"),
+                ("--cards 5", "--cards 5"),
+                ("no card", "--cards 2 --driver rxe"),
+                ("--vectors 33", "--vectors 33"),
                 ("'mlx5' is none of", "--driver mlx5"),
                 ("2 drivers for 3 nodes", "--nodes 3 --driver ipath,qib"),
                 ("--nodes 0", "--nodes 0"),
@@ -51,16 +51,27 @@ class Refusals(CommandCase):
         self.refused("two nodes", "pair", "--nodes", "1", "--", "true")
 
     def test_a_missing_host_tool(self):
-        self.refused("no qemu-system-x86_64", "run", "--", "true",
+        self.refused("the host has no", "run", "--", "true",
                      env={**os.environ, "PATH": "/no/such/folder"})
 
-    def test_a_qemu_without_the_attachment(self):
+    def test_a_qemu_that_will_not_do(self):
         with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "qemu-system-x86_64").write_text("#!/bin/sh\necho 'name \"e1000\"'\n")
-            Path(folder, "qemu-system-x86_64").chmod(0o755)
-            env = {**os.environ, "PATH": f"{folder}:/usr/bin"}
-            self.refused("use --attach shm", "run", "--attach", "pci", "--", "true", env=env)
-            self.refused("use --attach pci", "run", "--", "true", env=env)
+            old = Path(folder, "old qemu")
+            old.write_text("#!/bin/sh\necho 'QEMU emulator version 10.0.3'\n")
+            old.chmod(0o755)
+            for cause, qemu in (("no vfio-user-pci", old), ("is not QEMU", "true"),
+                                ("is no program", folder)):
+                with self.subTest(cause):
+                    self.refused(cause, "run", "--", "true",
+                                 env={**os.environ, "IPATH_QEMU": str(qemu)})
+
+    def test_the_qemu_in_use_is_named_and_runs(self):
+        qemu = lab("path", "--", "qemu").stdout.strip()
+        self.assertIn("QEMU emulator version", host.run([qemu, "--version"]))
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "mine").symlink_to(qemu)
+            env = {**os.environ, "IPATH_QEMU": "mine", "PATH": f"{folder}:{os.environ['PATH']}"}
+            self.assertEqual(lab("path", "--", "qemu", env=env).stdout, f"{folder}/mine\n")
 
     def test_a_full_disk(self):
         with self.assertRaisesRegex(host.LabError, "^no space left on the disk that holds"):
@@ -126,7 +137,7 @@ class Verdicts(CommandCase):
         script = ("import glob, mmap\n"
                   "with open(*glob.glob('/sys/class/infiniband/*/device/resource0'), 'r+b') as f:\n"
                   "    memoryview(mmap.mmap(f.fileno(), 8, offset=0x3ff000)).cast('Q')[0] = 1\n")
-        self.expect(lab("run", "--nodes", "1", "--attach", "pci", "--append", "iomem=relaxed", "--",
+        self.expect(lab("run", "--nodes", "1", "--append", "iomem=relaxed", "--",
                         "python3", "-c", script), 125, "misuse: node0")
 
     def test_only_qibs_listed_warning_is_excused_and_only_on_qib(self):

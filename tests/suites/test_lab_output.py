@@ -141,11 +141,10 @@ class Places(CommandCase):
         capture = self.folder / "wire.pcap"
         old = b"old" * 1000000
         # A QEMU that has every device and starts no guest.
-        (self.folder / "qemu-system-x86_64").write_text(
-            "#!/bin/sh\n[ $1 = -device ] && printf 'name \"%s\"\\n' ivshmem-doorbell "
-            "x-pci-proxy-dev\n")
-        (self.folder / "qemu-system-x86_64").chmod(0o755)
-        env = {**os.environ, "PATH": f"{self.folder}:{os.environ['PATH']}"}
+        qemu = self.folder / "qemu"
+        qemu.write_text('#!/bin/sh\n[ $1 != -name ] && echo "QEMU emulator version 11.1 socket="\n')
+        qemu.chmod(0o755)
+        env = {**os.environ, "IPATH_QEMU": str(qemu)}
         for cause, options in (("needs systemd", ("--system", self.folder)), ("node0 stopped", ())):
             with self.subTest(cause):
                 capture.write_bytes(old)

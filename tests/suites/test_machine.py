@@ -107,13 +107,13 @@ class Faults(CardCase):
         self.fails_cleanly("vanish", "the card has left the bus")
         self.assertNotEqual(self.lab.run(f"echo {self.slot} >{DRIVER}/bind", 1).status, 0)
         self.lab.control("@1 machine return")
-        self.sh(f"echo 1 >/sys/bus/pci/devices/{self.slot}/remove; echo 1 >/sys/bus/pci/rescan"
-                if self.options.attach == "pci" else f"echo {self.slot} >{DRIVER}/bind", 1)
+        self.sh(f"echo 1 >/sys/bus/pci/devices/{self.slot}/remove; echo 1 >/sys/bus/pci/rescan",
+                1)
         self.works_again()
 
 
-class FaultsOnPci(Faults):
-    options = Options(attach="pci")
+class FaultsOnOneCpu(Faults):
+    options = Options()
     seconds = 40
 
 
@@ -127,7 +127,7 @@ class LongFaults(Faults):
 class Suspend(CardCase):
     """pm_test goes through all but the sleep itself, and waits 5 s in its place."""
 
-    options = Options(attach="pci")
+    options = Options()
     seconds = 40
     loses_power = (False, True)
 

@@ -58,13 +58,13 @@ class Selftests:
                          [("ipath_verbs_test", "7")])
 
 
-class Shm(Selftests, LabCase):
+class TwoCpus(Selftests, LabCase):
     options = card(cpus=2)
     seconds = 60
 
 
-class Pci(Selftests, LabCase):
-    options = card(attach="pci")
+class OneCpu(Selftests, LabCase):
+    options = card()
     seconds = 90
 
 
@@ -98,8 +98,8 @@ class SixCpus(LabCase):
         tap.judge(self, self.sh(f"{PROGRAMS}/test_cq -t one_notification_for_each_request 2>&1"))
 
 
-class Linux61Pci(Selftests, LabCase):
-    options = card(kernel="6.1", attach="pci")
+class Linux61TwoCpus(Selftests, LabCase):
+    options = card(kernel="6.1", cpus=2)
     seconds = 90
     long = True
 

@@ -108,6 +108,10 @@ class Qib(Basics, LabCase):
         self.assertEqual(self.perftest("ib_write_bw", "-n", "100"), [(65536, 100)])
 
 
+class QibOnTwoCpus(Qib):
+    options = Options(driver="qib", cpus=2)
+
+
 class Ipath(Basics, Bytes, Perftests, LabCase):
     ud_operations = ("send", "send-imm")
     seconds = 100
@@ -174,10 +178,8 @@ class PerftestOptions(LabCase):
         self.check("-q 16", "send_bw", "write_bw", "read_bw", "atomic_bw")
 
 
-class IpathAsForACard(Basics, LabCase):
-    """The module without its shm transport."""
-
-    options = Options(attach="pci", shm_transport=False)
+class IpathOnTwoCpus(Basics, LabCase):
+    options = Options(cpus=2)
     seconds = 30
 
     def test_only_the_cards_id_is_claimed(self):

@@ -31,9 +31,8 @@ class Side:
 
 
 QUIET = Options(ipoib=False, shares=(PROJECT,))
-PCI = Side("ib_ipath, pci", dataclasses.replace(QUIET, attach="pci"))
-SHM = Side("ib_ipath, shm", QUIET)
-QIB = Side("ib_qib, pci", dataclasses.replace(
+IPATH = Side("ib_ipath", QUIET)
+QIB = Side("ib_qib", dataclasses.replace(
     QUIET, driver="qib", append="ib_qib.sdma_descq_cnt=1024 ib_qib.rcvhdrcnt=4096"), share=0.25)
 RXE = Side("rxe", dataclasses.replace(QUIET, driver="rxe"), share=0.125,
            latency_words=("--inline_size=64",))
@@ -96,7 +95,7 @@ def _perftest(results: Results, name: str, ours: Side, theirs: Side,
 def qib(results: Results) -> None:
     no_reads = {"register reads": Target(most=0, absolute=True)}
     latency = {LATENCY: Target(most=0.8), "interrupts": Target(most=0.7), **no_reads}
-    _perftest(results, "qib", PCI, QIB, {
+    _perftest(results, "qib", IPATH, QIB, {
         **dict.fromkeys(LATENCIES, latency),
         **dict.fromkeys(BANDWIDTHS, {BANDWIDTH: Target(least=2), **no_reads}),
         SMALL_WRITES: {RATE: Target(least=2), "interrupts": Target(most=0.7), **no_reads}})
@@ -109,32 +108,32 @@ def costs(results: Results) -> None:
         results.profiles.setdefault(f"{measure.title}: {side.name}", Profile()).add(profile)
         return samples.costs(profile)
 
-    sides = PCI.changed(profile=True), QIB.changed(profile=True)
+    sides = IPATH.changed(profile=True), QIB.changed(profile=True)
     with running(*sides) as labs:
         ours, theirs = (partial(sample, side, samples.Executed(lab))
                         for side, lab in zip(sides, labs))
-        results.begin("costs", PCI.name, QIB.name)
+        results.begin("costs", IPATH.name, QIB.name)
         for measure in PROFILED:
             results.measure(measure.title, partial(ours, measure), partial(theirs, measure),
                             {"instructions": Target(most=0.6)})
 
 
 def rxe(results: Results) -> None:
-    _perftest(results, "rxe", SHM, RXE, {
+    _perftest(results, "rxe", IPATH, RXE, {
         **dict.fromkeys(LATENCIES, {LATENCY: Target(most=0.25)}),
         **dict.fromkeys(BANDWIDTHS, {BANDWIDTH: Target(least=10)})})
 
 
 def workloads(results: Results) -> None:
     sides = (side.changed(ipoib=True, packages=("fio", "iperf3", "nvme-cli"))
-             for side in (SHM, RXE))
+             for side in (IPATH, RXE))
     with running(*sides, quiet=False) as (ours, theirs):
         for node in samples.NODES:
             samples.sh(ours, "tools/workloads/ipoib connected", node)
             # Without offloads, only an MTU like IPoIB's gives TCP segments of the same size.
             samples.sh(theirs, "ip link set eth0 mtu 65520", node)
         samples.sh(ours, "until ping -c 1 -W 2 node0-ib; do sleep 0.1; done", 1)
-        results.begin("workloads", SHM.name, "virtio-net, rxe")
+        results.begin("workloads", IPATH.name, "virtio-net, rxe")
         results.measure("iperf3", partial(samples.iperf, ours, "node0-ib"),
                         partial(samples.iperf, theirs, "node0"), {BANDWIDTH: Target(least=1)})
         results.measure("NVMe-oF, 4 KiB random reads",
@@ -145,17 +144,17 @@ def workloads(results: Results) -> None:
 
 def scale(results: Results) -> None:
     def rate(lab: Lab, qps: int) -> Sample:
-        return samples.timed(lab, [*SMALL_WRITES.words(SHM), f"--qp={qps}",
+        return samples.timed(lab, [*SMALL_WRITES.words(IPATH), f"--qp={qps}",
                                    f"--iters={256000 // qps}"], RATE, 256000)
 
-    with running(SHM, SHM) as (loaded, empty):
+    with running(IPATH, IPATH) as (loaded, empty):
         results.begin("scale", "many", "few")
         results.measure("64-byte WRITEs on 1,000 QPs and on 10", partial(rate, empty, 1000),
                         partial(rate, empty, 10), {RATE: Target(least=0.8)})
         with samples.ballast(loaded, 30000, 100000, 1):
             results.measure("ib_send_lat with 30,000 idle QPs and 100,000 regions, and with none",
-                            partial(LATENCIES[0].sample, SHM, loaded, False),
-                            partial(LATENCIES[0].sample, SHM, empty, False),
+                            partial(LATENCIES[0].sample, IPATH, loaded, False),
+                            partial(LATENCIES[0].sample, IPATH, empty, False),
                             {LATENCY: Target(most=1.1)})
 
 
@@ -164,8 +163,8 @@ def alone(results: Results) -> None:
         with samples.ballast(lab, qps, regions, pages, nodes=(0,)) as taken:
             return {"bytes": taken / (qps + regions * pages)}
 
-    with running(SHM) as (lab,):
-        results.begin("alone", SHM.name)
+    with running(IPATH) as (lab,):
+        results.begin("alone", IPATH.name)
         results.measure("99th percentile of ib_send_lat beside a bulk QP",
                         partial(samples.beside_bulk, lab),
                         targets={"time slices": Target(most=1, absolute=True)})
@@ -184,8 +183,8 @@ def sizes(results: Results) -> None:
         for program, most, divisor, figure in (("ib_write_lat", 1000, 4, LATENCY),
                                                ("ib_write_bw", 16000, 1, BANDWIDTH))
         for size in SWEEP_SIZES}
-    _perftest(results, "sizes, qib", PCI, QIB, sweep, counted=False)
-    _perftest(results, "sizes, rxe", SHM, RXE, sweep, counted=False)
+    _perftest(results, "sizes, qib", IPATH, QIB, sweep, counted=False)
+    _perftest(results, "sizes, rxe", IPATH, RXE, sweep, counted=False)
 
 
 COMPARISONS: dict[str, Callable[[Results], None]] = {

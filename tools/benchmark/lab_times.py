@@ -28,6 +28,6 @@ def _eight_nodes() -> Sample:
 
 
 def lab(results: Results) -> None:
-    results.begin("lab", "ib_ipath, shm")
+    results.begin("lab", "ib_ipath")
     results.measure("a warm two-node `run -- true`", _two_nodes)
     results.measure("eight nodes, until every port is ACTIVE", _eight_nodes)

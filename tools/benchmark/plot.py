@@ -7,12 +7,12 @@ from pathlib import Path
 
 from lab.host import run
 
-from .comparisons import PCI, QIB, RXE, SHM, SWEEP_SIZES
+from .comparisons import IPATH, QIB, RXE, SWEEP_SIZES
 from .results import Figure
 from .samples import BANDWIDTH, LATENCY
 
 # A pair that was measured in turn shares a colour.
-PAIRS = (("sizes, qib", PCI, QIB, "#0072b2"), ("sizes, rxe", SHM, RXE, "#d55e00"))
+PAIRS = (("sizes, qib", IPATH, QIB, "#0072b2"), ("sizes, rxe", IPATH, RXE, "#d55e00"))
 STYLES = ("lw 2 pt 7 ps 0.6", "dt 2 pt 6 ps 0.6")
 PANELS = ((LATENCY, "ib_write_lat (µs)"), (BANDWIDTH, "ib_write_bw (MiB/s)"))
 PREAMBLE = """

@@ -16,7 +16,8 @@ LIBRARIES = "usr/lib/x86_64-linux-gnu"
 # It runs on the tree's own C library, whatever the host's is. The loader is called through a
 # link of QEMU's name, since that is the name that the process gets.
 SCRIPT = f"""#!/bin/sh
-tree=${{0%/*}}/tree
+self=$(readlink -f "$0")
+tree=${{self%/*}}/tree
 export QEMU_MODULE_DIR="$tree/{LIBRARIES}/qemu"
 exec "$tree/{NAME}" --library-path "$tree/{LIBRARIES}" "$tree/usr/bin/{NAME}" \\
     -L "$tree/usr/share/qemu" -L "$tree/usr/share/seabios" "$@"

@@ -142,13 +142,16 @@ void *map_pages(size_t length)
 struct ibv_device *find_device(const char *name)
 {
 	static struct ibv_device **list;
+	struct ibv_device *first = NULL;
 
 	if (!list)
 		list = ibv_get_device_list(NULL);
+	/* The list has no order, and commands to the fabric go to the first card. */
 	for (int i = 0; list && list[i]; i++)
-		if (!name || !strcmp(name, ibv_get_device_name(list[i])))
-			return list[i];
-	return NULL;
+		if (name ? !strcmp(name, list[i]->name) :
+			   !first || strcmp(list[i]->name, first->name) < 0)
+			first = list[i];
+	return first;
 }
 
 /* RoCE is reached through the interface's IPv4 address, where it has one. */
