@@ -36,8 +36,7 @@ class StrayDma(CommandCase):
     def test_a_page_that_the_driver_has_not_mapped_is_misuse(self):
         self.expect(lab("run", "--nodes", "1", "--ports", "2", "--iommu", "--append",
                         "iomem=relaxed", "--", "sh", "-c",
-                        'python3 -c "$0"; for i in $(seq 20); do smpquery -D nodeinfo 0,1; done',
-                        STRAY_DMA),
+                        'python3 -c "$0"; smpquery -t 200 -D nodeinfo 0,1', STRAY_DMA),
                     125, "DMA outside RAM that is mapped for writing: buffer availability")
 
 
