@@ -14,6 +14,8 @@ from .host import LabError, cache, cached, locked, run
 
 PACKAGE_NAME = re.compile(r"[a-z0-9][a-z0-9+.-]+")
 CODENAMES = {"12": "bookworm", "13": "trixie"}
+# Also a release: Debian 13, with the newer packages of its backports in place of its own.
+BACKPORTS = "13-backports"
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 
@@ -61,16 +63,18 @@ def _lists(release: str | None) -> Path | None:
     """Return the folder of another release's package lists, or None for the host's."""
     if not release or not is_foreign(release):
         return None
-    codename = CODENAMES[release]
+    codename = CODENAMES[release.removesuffix("-backports")]
+    suites = [codename, f"{codename}-backports"] if release == BACKPORTS else [codename]
 
     def build(folder: Path) -> None:
         (folder / "lists" / "partial").mkdir(parents=True)
         (folder / "sources.list").write_text(
-            f"deb [signed-by={KEYRING}] {mirror()} {codename} main\n")
+            "".join(f"deb [signed-by={KEYRING}] {mirror()} {suite} main\n" for suite in suites))
         # The host's hooks would take our lists for the host's.
         (folder / "apt.conf").write_text(
             f'Dir::Etc::sourcelist "{folder}/sources.list"; Dir::Etc::sourceparts "-";\n'
-            f'Dir::State::lists "{folder}/lists";\n#clear APT::Update;\n')
+            f'Dir::State::lists "{folder}/lists"; APT::Default-Release "{suites[-1]}";\n'
+            '#clear APT::Update;\n')
         _apt("apt-get", "update", "--error-on=any", lists=folder)
 
     # Old lists name files that the mirror no longer has.
@@ -101,9 +105,9 @@ def check(name: str, release: str | None = None) -> None:
     _record(name, release)
 
 
-def dependency(name: str, pattern: str) -> str:
+def dependency(name: str, pattern: str, release: str | None = None) -> str:
     """Return the package, matching a pattern, on which another depends."""
-    for word in re.split(r"[ ,|]+", _record(name).get("Depends", "")):
+    for word in re.split(r"[ ,|]+", _record(name, release).get("Depends", "")):
         if re.fullmatch(pattern, word):
             return word
     raise LabError(f"{name} depends on no package like {pattern}")
