@@ -34,7 +34,7 @@ else
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
 
-.PHONY: module setup demo bench lint test test-long coverage clean
+.PHONY: module setup demo bench lint test test-debug test-long coverage clean
 .PHONY: deb in-tree install install-driver install-tools uninstall
 
 module:
@@ -52,10 +52,17 @@ bench:
 lint:
 	@tools/lint
 
+# tests/run installs the rest of what a tier needs, but it needs Python itself.
 test:
-	@tests/run
+	@tools/host-setup --test
+	@tests/run --tier stock
+
+test-debug:
+	@tools/host-setup --debug
+	@tests/run --tier debug
 
 test-long:
+	@tools/host-setup --long
 	@tests/run --long
 
 coverage:

@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The tests that boot labs, and their runner. See Documentation/testing.rst."""
+"""The tests that boot labs. See Documentation/testing.rst."""

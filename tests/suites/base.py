@@ -9,6 +9,7 @@ import tempfile
 import time
 import unittest
 from pathlib import Path
+from unittest import mock
 
 from lab import gcov, perftest
 from lab.cluster import PATIENCE, Lab
@@ -38,7 +39,9 @@ class LabCase(unittest.TestCase):
     def setUpClass(cls):
         if cls.captures:
             folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
-            cls.options = dataclasses.replace(cls.options, pcap=folder / "wire.pcap")
+            # Undone afterwards, since a class that inherits the options may run next.
+            cls.enterClassContext(mock.patch.object(
+                cls, "options", dataclasses.replace(cls.options, pcap=folder / "wire.pcap")))
         cls.lab = cls.enterClassContext(Lab(as_run(cls.options)))
         if (folder := os.environ.get("IPATH_COVERAGE")) and cls.lab.options.kernel == "debug":
             cls.addClassCleanup(gcov.collect, cls.lab, Path(folder, f"{cls.__module__}."

@@ -55,14 +55,22 @@ class Bench(ToolCase):
 
 
 class HostSetup(ToolCase):
-    def test_it_names_what_is_missing_and_then_installs_only_that(self):
-        stand_ins = {"dpkg-query": 'case "$*" in *tshark) exit 1;; esac; printf installed',
-                     "apt-get": 'echo "apt-get $*"', "id": "echo 0"}
+    def without(self, package, *words):
+        """Return what it says and does on a host that lacks one package."""
+        stand_ins = {"dpkg-query": f'case "$*" in *{package}) exit 1;; esac; printf installed',
+                     "apt-get": 'echo "apt-get $*" >&2', "id": "echo 0"}
         with tempfile.TemporaryDirectory() as folder:
             for name, script in stand_ins.items():
                 Path(folder, name).write_text(f"#!/bin/sh\n{script}\n")
                 Path(folder, name).chmod(0o755)
-            output = self.tool("host-setup", env={**os.environ, "PATH": f"{folder}:/usr/bin"})
-        self.assertEqual(output.splitlines(), [
+            return self.tool("host-setup", *words, env={**os.environ, "PATH": f"{folder}:/usr/bin"})
+
+    def test_it_names_what_is_missing_and_then_installs_only_that(self):
+        self.assertEqual(self.without("tshark").splitlines(), [
             "host-setup: installing with apt-get: tshark", "apt-get -qq update",
             "apt-get -qq install --no-install-recommends tshark"])
+
+    def test_it_does_nothing_about_what_only_a_later_tier_needs(self):
+        for package, tier, later in ("bison", "--test", "--debug"), ("spin", "--debug", "--long"):
+            self.assertEqual(self.without(package, tier), "")
+            self.assertIn(package, self.without(package, later))

@@ -12,16 +12,20 @@ SOURCE_PACKAGE = "linux-source-6.12"
 FLAVOURS = ("debug", "kcsan")
 
 
-def source() -> Path:
-    """Return the unpacked kernel source."""
+def source(*only: str) -> Path:
+    """Return the unpacked kernel source, or a folder with only some of its files."""
     def build(folder: Path) -> None:
         package = folder / "package"
         package.mkdir()
         debian.unpack([SOURCE_PACKAGE], package)
         run(["tar", "-x", "-I", "xz -T0", "--no-same-owner", "--strip-components=1", "-C", folder,
-             "-f", package / "usr" / "src" / f"{SOURCE_PACKAGE}.tar.xz"])
+             "-f", package / "usr" / "src" / f"{SOURCE_PACKAGE}.tar.xz",
+             *(f"{SOURCE_PACKAGE}/{name}" for name in only)])
         shutil.rmtree(package)
 
+    if only:
+        return cached(f"{SOURCE_PACKAGE}-{digest(*only)}",
+                      f"taking {len(only)} files from {SOURCE_PACKAGE}", build)
     return cached(SOURCE_PACKAGE, f"fetching and unpacking {SOURCE_PACKAGE}", build)
 
 
