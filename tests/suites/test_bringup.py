@@ -39,11 +39,11 @@ def cable(technology, loss=(0, 0), oui="123456", part="LAB"):
 
 
 def listed_differences():
-    """Return the manual's table as (first offset, last offset, mask, when)."""
-    rows = re.findall(r"(?m)^``(0x\w+)(?:-(0x\w+))?`` +(all|[\d:]+) +(\w+) +\S",
-                      (PROJECT / "Documentation/hardware.rst").read_text())
-    return [(int(first, 16), int(last or first, 16), bit_mask(bits), when)
-            for first, last, bits, when in rows]
+    """Return the rows as (first offset, last offset, mask, when)."""
+    lines = (PROJECT / "tests/suites/register_differences.txt").read_text().splitlines()
+    rows = [line.split(maxsplit=3) for line in lines if not line.startswith("#")]
+    return [(int(offsets.split("-")[0], 16), int(offsets.split("-")[-1], 16), bit_mask(bits), when)
+            for offsets, bits, when, _ in rows]
 
 
 def bit_mask(text):
@@ -107,7 +107,7 @@ class BesideQib(ChipCase):
         return found
 
     def differences(self, when):
-        """Return the differences that the manual does not list, and its rows that found none."""
+        """Return the differences that are not listed, and the rows that found none."""
         ours, theirs = self.settings(OURS), self.settings(QIB)
         rows = [row for row in listed_differences() if row[3] in (when, "always", "sometimes")]
         unexplained, idle = {}, {row for row in rows if row[3] != "sometimes"}
