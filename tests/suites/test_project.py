@@ -51,7 +51,7 @@ class Bench(ToolCase):
         self.assertNotIn(None, verdicts)
         self.assertIn(f"{sum(verdicts)} targets hold and {verdicts.count(False)} are", output)
         self.assertIn("ib_qib, pci", ElementTree.parse(folder / "bench.svg").getroot().itertext())
-        self.assertIn("ipath_post_send", (folder / "profile.txt").read_text())
+        self.assertIn(" [ib_ipath]", (folder / "profile.txt").read_text())
 
 
 class HostSetup(ToolCase):
