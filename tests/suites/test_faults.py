@@ -42,6 +42,7 @@ class RaceDetector(Stress):
 class LossWithQib(LabCase):
     options = Options(driver="ipath,qib", fault="drop=0.02,seed=7")
     seconds = 60
+    long = True
 
     def test_messages_to_and_from_qib(self):
         with self.growth(self.lab.counters, 0) as moved:
@@ -84,8 +85,8 @@ class UnreliableLossWithQib(LabCase):
 
 
 class Reload(LabCase):
-    seconds = 90
-    rounds = 20
+    seconds = 30
+    rounds = 3
 
     def test_reloading_leaves_a_clean_log(self):
         self.sh(["dmesg", "--clear"], node=1)
@@ -112,7 +113,13 @@ class Reload(LabCase):
         self.traffic(100, "--both")
 
 
-class ReloadOnDebug(Reload):
+class TwentyReloads(Reload):
+    seconds = 90
+    rounds = 20
+    long = True
+
+
+class ReloadOnDebug(TwentyReloads):
     options = Options(kernel="debug", cpus=2)
     seconds = 300
     long = True

@@ -70,6 +70,7 @@ class TwoNodesOn612(TwoNodes, LabCase):
 
 class TwoNodesOn61(TwoNodes, LabCase):
     options = Options(driver="rxe", kernel="6.1")
+    long = True
 
 
 class Endings:
@@ -124,3 +125,4 @@ class EndingsOn612(Endings, CommandCase):
 class EndingsOn61(Endings, CommandCase):
     options = dataclasses.replace(EndingsOn612.options, kernel="6.1")
     seconds = 5
+    long = True

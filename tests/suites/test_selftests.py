@@ -71,6 +71,7 @@ class Pci(Selftests, LabCase):
 class Linux61(Selftests, LabCase):
     options = card(kernel="6.1")
     seconds = 60
+    long = True
 
 
 class Debug(Selftests, LabCase):

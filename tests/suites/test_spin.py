@@ -16,6 +16,8 @@ class Model:
     """`steps` gives, for each NO_ macro of the model, the properties of which one must break."""
 
     seconds = 20
+    # A design aid: no change to the driver can fail it.
+    long = True
 
     def search(self, *macros, optimize="-O0"):
         with tempfile.TemporaryDirectory() as folder:

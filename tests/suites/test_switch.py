@@ -73,6 +73,7 @@ class Topology:
 class EightNodes(Topology, LabCase):
     options = Options(nodes=8, memory=512)
     seconds = 110
+    long = True
 
 
 class QibOnTheSwitch(Topology, LabCase):

@@ -103,6 +103,7 @@ class Qib(Basics, LabCase):
 
     options = Options(driver="qib")
     seconds = 40
+    long = True
 
     def test_ib_write_bw(self):
         self.assertEqual(self.perftest("ib_write_bw", "-n", "100"), [(65536, 100)])
@@ -226,6 +227,7 @@ class QibIpath(Basics, Bytes, Perftests, LabCase):
     options = Options(driver="qib,ipath")
     sizes = SOME_SIZES
     seconds = 60
+    long = True
 
 
 class IpathQibAllSizes(Perftests, LabCase):
@@ -242,6 +244,7 @@ class Rxe(LabCase):
     """A second opinion on the byte comparer."""
 
     options = Options(driver="rxe")
+    long = True
 
     def test_bytes(self):
         self.traffic(500, "--grh --qps 2 --both")

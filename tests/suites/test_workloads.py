@@ -142,6 +142,7 @@ class NvmeAndNfs(Storage, WorkloadCase):
 class WithQib(Ipoib, Storage, WorkloadCase):
     options = workload_options(driver="qib,ipath", opensm=PARTITIONS)
     seconds = 60
+    long = True
 
     def test_nfs_from_a_qib_server(self):
         self.check_storage("nfs")
