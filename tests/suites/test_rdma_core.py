@@ -1,20 +1,28 @@
 # SPDX-License-Identifier: GPL-2.0
 """Runs rdma-core's own Python suite, as Debian ships it."""
 
+import dataclasses
 import json
 import re
 
 from lab.cluster import Lab
+from lab.host import PROJECT
 from lab.options import Options
 
 from .base import LabCase
 
 SUITE_DEADLINE = 3000
+# The cases that pass, in Debian 12's version of the suite.
+PASSES = PROJECT / "tests" / "suites" / "rdma_core_passes.txt"
 # Why a case may skip itself; Documentation/testing.rst explains the groups.
 OTHER_DEVICES = ("MLX5", "EFA", "cuda", "dmabuf", "PCI device must be passed", "Device memory",
-                 "device real time", "Ethernet link layer", "RoCE", "No supported port is up")
+                 "device real time", "Ethernet link layer", "RoCE")
 NOT_IN_THE_PROVIDER = ("Extended QP", "Extended CQ", "extended attrs", "XRCD", "Create MW",
                        "memory window", "Rereg MR", "ODP", "Parent Domain")
+REASONS = "|".join(OTHER_DEVICES + NOT_IN_THE_PROVIDER)
+# This one looks for an Ethernet port. From any other case, the words would mean a dead link.
+SPECIAL_REASONS = {"tests.test_mlx5_udp_sport.UdpSportTestCase.test_rc_modify_udp_sport":
+                   "No supported port is up"}
 
 
 def run_suite(lab):
@@ -31,7 +39,7 @@ def passed(cases):
 
 
 class Pyverbs(LabCase):
-    options = Options(nodes=1)
+    options = Options(nodes=1, release="12")
     seconds = 40
 
     def test_no_case_fails_or_skips_without_reason(self):
@@ -39,11 +47,11 @@ class Pyverbs(LabCase):
         for name, (verdict, detail) in cases.items():
             if verdict == "skipped":
                 with self.subTest(name):
-                    self.assertRegex(detail, "|".join(OTHER_DEVICES + NOT_IN_THE_PROVIDER))
+                    self.assertRegex(detail, SPECIAL_REASONS.get(name, REASONS))
             else:
                 with self.subTest(tap=name):
                     self.assertEqual(verdict, "passed", detail)
-        self.assertGreater(len(passed(cases)), 50)
+        self.assertEqual(passed(cases), set(PASSES.read_text().split()))
 
 
 class PyverbsAgainstQib(LabCase):
@@ -53,8 +61,9 @@ class PyverbsAgainstQib(LabCase):
     seconds = 150
     long = True
 
-    def test_more_cases_pass_than_with_qib(self):
+    def test_every_case_passes_that_does_with_qib(self):
         ours = passed(run_suite(self.lab))
-        with Lab(Options(nodes=1, driver="qib")) as lab:
+        with Lab(dataclasses.replace(self.options, driver="qib")) as lab:
             theirs = passed(run_suite(lab))
-        self.assertGreater(len(ours), len(theirs), f"only with qib: {theirs - ours}")
+        self.assertTrue(theirs)
+        self.assertEqual(theirs - ours, set())
