@@ -105,6 +105,12 @@ def pytest_runtest_call(item):
     item.addSubTest, item.addSkip, item.failfast = add_subtest, add_skip, False
 
 
+def pytest_report_teststatus(report, config):
+    """No dots for tests/run, whose workers would mix them into a test's output."""
+    return (report.outcome, "", "") if config.getoption("no_summary") else None
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport():
+    """tests/run takes each class's share of this."""
     (yield).get_result().worker_cpu = sum(os.times()[:4])
