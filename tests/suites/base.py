@@ -44,8 +44,8 @@ class LabCase(unittest.TestCase):
                 cls, "options", dataclasses.replace(cls.options, pcap=folder / "wire.pcap")))
         cls.lab = cls.enterClassContext(Lab(as_run(cls.options)))
         if (folder := os.environ.get("IPATH_COVERAGE")) and cls.lab.options.kernel == "debug":
-            cls.addClassCleanup(gcov.collect, cls.lab, Path(folder, f"{cls.__module__}."
-                                                                    f"{cls.__name__}.json"))
+            cls.addClassCleanup(gcov.collect, cls.lab, Path(folder),
+                                f"{cls.__module__}.{cls.__name__}")
 
     def tearDown(self):
         self.lab.control("restore")
