@@ -41,7 +41,7 @@ class Placing(unittest.TestCase):
         self.tree = self.folder / "a tree"
         for name in (*HOOKED, *READ):
             (self.tree / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(kbuild.source(*HOOKED, *READ) / name, self.tree / name)
+            shutil.copy(kbuild.excerpt(*HOOKED, *READ) / name, self.tree / name)
 
     def place(self):
         result = in_tree(self.tree)

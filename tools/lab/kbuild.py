@@ -12,21 +12,32 @@ SOURCE_PACKAGE = "linux-source-6.12"
 FLAVOURS = ("debug", "kcsan")
 
 
-def source(*only: str) -> Path:
-    """Return the unpacked kernel source, or a folder with only some of its files."""
+def source() -> Path:
+    """Return the unpacked kernel source."""
+    def build(folder: Path) -> None:
+        package = folder / "package"
+        package.mkdir()
+        debian.unpack([SOURCE_PACKAGE], package)
+        run(["tar", "-x", "-I", "xz -T0", "--no-same-owner", "--strip-components=1", "-C", folder,
+             "-f", package / "usr" / "src" / f"{SOURCE_PACKAGE}.tar.xz"])
+        shutil.rmtree(package)
+
+    return cached(SOURCE_PACKAGE, f"fetching and unpacking {SOURCE_PACKAGE}", build)
+
+
+def excerpt(*names: str) -> Path:
+    """Return a folder with only these files of 6.12's source."""
     def build(folder: Path) -> None:
         package = folder / "package"
         package.mkdir()
         debian.unpack([SOURCE_PACKAGE], package)
         run(["tar", "-x", "-I", "xz -T0", "--no-same-owner", "--strip-components=1", "-C", folder,
              "-f", package / "usr" / "src" / f"{SOURCE_PACKAGE}.tar.xz",
-             *(f"{SOURCE_PACKAGE}/{name}" for name in only)])
+             *(f"{SOURCE_PACKAGE}/{name}" for name in dict.fromkeys(names))])
         shutil.rmtree(package)
 
-    if only:
-        return cached(f"{SOURCE_PACKAGE}-{digest(*only)}",
-                      f"taking {len(only)} files from {SOURCE_PACKAGE}", build)
-    return cached(SOURCE_PACKAGE, f"fetching and unpacking {SOURCE_PACKAGE}", build)
+    return cached(f"{SOURCE_PACKAGE}-{digest(*names)}",
+                  f"taking a few files from {SOURCE_PACKAGE}", build)
 
 
 def parse_config(text: str) -> dict[str, str]:

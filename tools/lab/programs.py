@@ -8,6 +8,10 @@ from . import kbuild
 from .host import LAB, PROJECT, LabError, cache, cached, digest, locked, make, run, step
 from .kernels import Kernel
 
+# All that the test programs and the static checks need of the kernel's source.
+KERNEL_TOOLS = ("tools/testing/selftests/kselftest.h",
+                "tools/testing/selftests/kselftest_harness.h", "scripts/checkpatch.pl",
+                "scripts/const_structs.checkpatch", "scripts/spelling.txt")
 CFLAGS = ("-O2", "-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE")
 GUEST_PROGRAMS = {"init": ("init.c", "agent.c"), "ipath-ctl": ("ipath-ctl.c",),
                   "ipath-share": ("share.c", "nodes.c")}
@@ -15,10 +19,6 @@ GUEST_SCRIPTS = ("ipath-boot", "ipath-mount", "ipath-wait", "ipath-listening", "
                  "ipath-save")
 MODULE_SOURCES = ("Makefile", "Kconfig", "*.[ch]", "chip/*.[ch]", "tests/kunit/**/*",
                   "tests/kernel/**/*")
-# All that the test programs and the static checks need of the kernel's source.
-KERNEL_TOOLS = ("tools/testing/selftests/kselftest.h",
-                "tools/testing/selftests/kselftest_harness.h", "scripts/checkpatch.pl",
-                "scripts/const_structs.checkpatch", "scripts/spelling.txt")
 
 
 def _is_source(file: Path) -> bool:
@@ -72,7 +72,7 @@ def guest_files() -> dict[str, bytes]:
 def selftests() -> Path:
     """Return the folder, in the project, of the test programs that guests run."""
     folder = PROJECT / "build" / "selftests"
-    harness = kbuild.source(*KERNEL_TOOLS) / "tools" / "testing" / "selftests"
+    harness = kbuild.excerpt(*KERNEL_TOOLS) / "tools" / "testing" / "selftests"
     with locked(f"selftests-{digest(str(PROJECT))}"):
         # A relative path, since make cannot cope with a space in the project's.
         make("-C", PROJECT / "tests" / "selftests", "O=../../build/selftests",
