@@ -25,6 +25,21 @@ def source() -> Path:
     return cached(SOURCE_PACKAGE, f"fetching and unpacking {SOURCE_PACKAGE}", build)
 
 
+def excerpt(*names: str) -> Path:
+    """Return a folder with only these files of 6.12's source."""
+    def build(folder: Path) -> None:
+        package = folder / "package"
+        package.mkdir()
+        debian.unpack([SOURCE_PACKAGE], package)
+        run(["tar", "-x", "-I", "xz -T0", "--no-same-owner", "--strip-components=1", "-C", folder,
+             "-f", package / "usr" / "src" / f"{SOURCE_PACKAGE}.tar.xz",
+             *(f"{SOURCE_PACKAGE}/{name}" for name in dict.fromkeys(names))])
+        shutil.rmtree(package)
+
+    return cached(f"{SOURCE_PACKAGE}-{digest(*names)}",
+                  f"taking a few files from {SOURCE_PACKAGE}", build)
+
+
 def parse_config(text: str) -> dict[str, str]:
     """Return the options of a kernel configuration, without CONFIG_; unset ones are "n"."""
     options = dict.fromkeys(re.findall(r"^# CONFIG_(\w+) is not set$", text, re.MULTILINE), "n")
