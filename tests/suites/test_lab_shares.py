@@ -72,6 +72,10 @@ class TwoNodesOn61(TwoNodes, LabCase):
     options = Options(driver="rxe", kernel="6.1")
 
 
+class TwoNodesOnLatest(TwoNodes, LabCase):
+    options = Options(driver="rxe", kernel="latest")
+
+
 class Endings:
     def expect_files(self):
         self.assertEqual([(self.folder / name).read_bytes() for name in ("log", "mapped")],

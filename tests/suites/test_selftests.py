@@ -73,6 +73,11 @@ class Linux61(Selftests, LabCase):
     seconds = 60
 
 
+class Latest(Selftests, LabCase):
+    options = card(kernel="latest", cpus=2)
+    seconds = 60
+
+
 class Debug(Selftests, LabCase):
     options = card(kernel="debug", cpus=2)
     seconds = 250

@@ -72,7 +72,8 @@ def _parser() -> Parser:
     add("--memory", type=_mebibytes, metavar="SIZE", help="RAM in each guest (default 1G)")
     add("--attach", choices=("pci", "shm"), help="default shm; pci where a node runs qib")
     add("--driver", metavar="D[,D...]", help="ipath (default), qib or rxe; for all, or one a node")
-    add("--kernel", metavar="K", help="6.12 (default), 6.1, debug, kcsan or a build folder")
+    add("--kernel", metavar="K",
+        help="6.12 (default), 6.1, latest, debug, kcsan, debug-latest or a build folder")
     add("--release", metavar="12|13", help="the guests' Debian release (default: the host's)")
     add("--system", type=Path, metavar="FOLDER",
         help="boot an installed Debian tree, with its own kernel, drivers and systemd")

@@ -10,7 +10,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from .host import LabError, cache, cached, locked, run
+from .host import LabError, cache, cached, locked, run, say
 
 PACKAGE_NAME = re.compile(r"[a-z0-9][a-z0-9+.-]+")
 CODENAMES = {"12": "bookworm", "13": "trixie"}
@@ -111,6 +111,25 @@ def dependency(name: str, pattern: str, release: str | None = None) -> str:
         if re.fullmatch(pattern, word):
             return word
     raise LabError(f"{name} depends on no package like {pattern}")
+
+
+def newest(name: str, pattern: str) -> str:
+    """Return the package for which a metapackage of the backports stands.
+
+    The mirror is asked once a day. While it cannot be reached, its last answer holds.
+    """
+    answer = cache() / f"newest-{name}"
+    with locked(answer.name):
+        last = answer.read_text() if answer.exists() else ""
+        if not last or datetime.date.fromtimestamp(answer.stat().st_mtime) != datetime.date.today():
+            try:
+                last = dependency(name, pattern, BACKPORTS)
+            except LabError as error:
+                if not last:
+                    raise
+                say(f"keeping to {last} for today: {error}")
+            answer.write_text(last)
+    return last
 
 
 def closure(names: Sequence[str], release: str | None = None) -> list[str]:

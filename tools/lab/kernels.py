@@ -8,14 +8,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import debian, kbuild
+from . import debian, foreign, kbuild
 from .host import LabError, cached, digest, run
 from .image import make_disk
 
 META_PACKAGES = {"6.12": "linux-image-6.12-amd64", "6.1": "linux-image-amd64"}
 # On a Debian 13 host.
 META_PACKAGES_13 = {"6.12": "linux-image-amd64"}
-NAMES = (*META_PACKAGES, *kbuild.FLAVOURS)
+LATEST = "latest"
+NAMES = (*META_PACKAGES, LATEST, *kbuild.FLAVOURS)
 
 # Loaded from the initramfs, where the kernel has them as modules.
 BOOT_MODULES = ("virtio_mmio", "virtio_blk", "virtio_console", "virtio_net", "crc32c_generic",
@@ -31,6 +32,7 @@ NEEDED_OPTIONS = ("MODULES", "ACPI", "PCI_MSI", "PCI_MMCONFIG", "BLK_DEV_INITRD"
 UNUSED_FOLDERS = ("sound", "drivers/gpu", "drivers/media", "drivers/net/wireless", "drivers/iio",
                   "drivers/net/ethernet", "drivers/staging", "drivers/usb", "drivers/hid",
                   "drivers/input", "drivers/hwmon", "drivers/comedi", "drivers/platform")
+BUILD_TOOLS = ("usr/bin/*", "usr/libexec/gcc/**/*", "usr/lib/linux-kbuild-*/**/*")
 XZ_MAGIC = b"\xfd7zXZ\0"
 
 
@@ -91,6 +93,29 @@ def _unpack_image(source: Path, target: Path) -> None:
         run(["zstd", "-q", "-d", "--rm", packed, "-o", target])
 
 
+def _unpack_stock(folder: Path, release: str, packages: Sequence[str],
+                  origin: str | None = None) -> None:
+    """Fill a kernel's folder from the packages that hold its image, modules and headers."""
+    root = folder / "root"
+    (root / "usr" / "lib").mkdir(parents=True)
+    (root / "lib").symlink_to("usr/lib")
+    debian.unpack(packages, root, origin)
+
+    makefile = root / "usr" / "src" / f"linux-headers-{release}" / "Makefile"
+    makefile.write_text(re.sub(r"(?<=[ =])/usr/src/", lambda path: f"{root}{path[0]}",
+                               makefile.read_text()))
+    (folder / "build").symlink_to(makefile.parent)
+    modules = root / "lib" / "modules" / release
+    image = root / "boot" / f"vmlinuz-{release}"
+    if not image.exists():
+        image = (modules / "vmlinuz").rename(root / "vmlinuz")
+    _unpack_image(image, folder / "image")
+    for unused in UNUSED_FOLDERS:
+        shutil.rmtree(modules / "kernel" / unused, ignore_errors=True)
+    _pack_modules(folder, root, release)
+    shutil.rmtree(modules.parent)
+
+
 def _stock(name: str) -> Kernel:
     packages = META_PACKAGES_13 if debian.host_release() == "13" else META_PACKAGES
     if name not in packages:
@@ -101,24 +126,30 @@ def _stock(name: str) -> Kernel:
         release = image.removeprefix("linux-image-")
         headers = f"linux-headers-{release}"
         common = debian.dependency(headers, r"linux-headers-.*-common")
-        root = folder / "root"
-        (root / "usr" / "lib").mkdir(parents=True)
-        (root / "lib").symlink_to("usr/lib")
-        debian.unpack([image, headers, common, debian.dependency(headers, r"linux-kbuild-.*")],
-                      root)
-
-        makefile = root / "usr" / "src" / headers / "Makefile"
-        makefile.write_text(makefile.read_text().replace(" /usr/src/", f" {root}/usr/src/"))
-        (folder / "build").symlink_to(makefile.parent)
-        _unpack_image(root / "boot" / f"vmlinuz-{release}", folder / "image")
-        for unused in UNUSED_FOLDERS:
-            shutil.rmtree(root / "lib" / "modules" / release / "kernel" / unused,
-                          ignore_errors=True)
-        _pack_modules(folder, root, release)
-        shutil.rmtree(root / "lib" / "modules")
+        _unpack_stock(folder, release,
+                      [image, headers, common, debian.dependency(headers, r"linux-kbuild-.*")])
 
     return Kernel(cached(f"kernel-{name}-{digest(*EARLY_MODULES, *UNUSED_FOLDERS)}",
                          f"fetching and unpacking Debian's {name} kernel", build))
+
+
+def _latest() -> Kernel:
+    """Return the backports' kernel. It brings the compiler and the tools that its headers need."""
+    release = debian.newest("linux-image-amd64", r"linux-image-\d.*").removeprefix("linux-image-")
+
+    def build(folder: Path) -> None:
+        packages = debian.closure([f"linux-headers-{release}"], debian.BACKPORTS)
+        _unpack_stock(folder, release,
+                      [f"linux-binary-{release}", f"linux-modules-{release}", *packages],
+                      debian.BACKPORTS)
+        root = folder / "root"
+        foreign.wrap(root, (file for pattern in BUILD_TOOLS for file in root.glob(pattern)))
+        with open(folder / "build" / ".kernelvariables", "a") as variables:
+            variables.write(f"override CROSS_COMPILE = {root}/usr/bin/x86_64-linux-gnu-\n"
+                            f"override PAHOLE = {root}/usr/bin/pahole\n")
+
+    return Kernel(cached(f"kernel-{release}-{digest(*EARLY_MODULES, *UNUSED_FOLDERS)}",
+                         f"fetching and unpacking Debian's {release} kernel", build))
 
 
 def check_folder(tree: Path) -> None:
@@ -182,4 +213,6 @@ def get(name: str) -> Kernel:
     """Return the kernel that --kernel names, fetching or building it if need be."""
     if name in META_PACKAGES:
         return _stock(name)
+    if name == LATEST:
+        return _latest()
     return _built(kbuild.kernel(name) if name in kbuild.FLAVOURS else Path(name).resolve())

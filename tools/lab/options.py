@@ -106,7 +106,7 @@ class Options:
             raise LabError(f"--driver names {len(self.drivers)} drivers for {self.nodes} nodes")
         if "qib" in self.drivers and self.attach == "shm":
             raise LabError("--attach shm: ib_qib runs on the pci attachment only")
-        if "qib" in self.drivers and self.kernel in kbuild.FLAVOURS:
+        if "qib" in self.drivers and self.kernel in (kernels.LATEST, *kbuild.FLAVOURS):
             raise LabError(f"--driver qib: the {self.kernel} kernel has no ib_qib")
         if "rxe" in self.drivers and self.ports > 1:
             raise LabError("--ports 2: an rxe device has one port")
