@@ -5,6 +5,8 @@
 
 ifneq ($(KERNELRELEASE),)
 
+include $(dir $(lastword $(MAKEFILE_LIST)))compat/Makefile
+
 obj-$(CONFIG_INFINIBAND_IPATH) += ib_ipath.o
 
 ib_ipath-y := ipath_driver.o ipath_fence.o ipath_port.o ipath_stats.o ipath_verbs.o

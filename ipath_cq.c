@@ -291,7 +291,7 @@ static int make_ring(struct ipath_ring *ring, int entries, struct ib_udata *udat
 }
 
 int ipath_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
-		    struct ipath_cq_request *request)
+		    struct uverbs_attr_bundle *attrs)
 {
 	struct ipath_device *dev = to_ipath(ibcq->device);
 	struct ipath_cq *cq = to_ipath_cq(ibcq);
@@ -303,7 +303,7 @@ int ipath_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 	err = ipath_admit(&dev->cq_count, IPATH_MAX_CQ);
 	if (err)
 		return err;
-	err = make_ring(&cq->ring, attr->cqe, request ? ipath_cq_udata(request) : NULL);
+	err = make_ring(&cq->ring, attr->cqe, attrs ? &attrs->driver_udata : NULL);
 	if (err) {
 		atomic_dec(&dev->cq_count);
 		return err;

@@ -10,12 +10,12 @@
 #include <linux/irq_poll.h>
 #include <linux/rhashtable-types.h>
 #include <linux/siphash.h>
+#include <linux/unaligned.h>
 #include <linux/xarray.h>
 #include <rdma/ib_mad.h>
 #include <rdma/ib_verbs.h>
 
 #include "chip/chip.h"
-#include "ipath_compat.h"
 #include "ipath_congestion.h"
 #include "ipath_wire.h"
 

@@ -371,7 +371,7 @@ static inline int ipath_admit(atomic_t *count, int limit)
 
 /* ipath_cq.c */
 int ipath_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
-		    struct ipath_cq_request *request);
+		    struct uverbs_attr_bundle *attrs);
 int ipath_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata);
 int ipath_resize_cq(struct ib_cq *ibcq, unsigned int entries, struct ib_udata *udata);
 int ipath_poll_cq(struct ib_cq *ibcq, int most, struct ib_wc *wc);

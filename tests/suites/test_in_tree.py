@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""make in-tree, and what the kernel's build makes of the copy."""
+"""make in-tree, what the kernel's build makes of the copy, and the layer for older kernels."""
 
 import re
 import shutil
@@ -8,7 +8,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from lab import kbuild
+from lab import kbuild, kernels, programs
 from lab.cluster import Lab
 from lab.host import PROJECT, cache, make, run
 from lab.options import Options
@@ -17,10 +17,10 @@ DRIVER = "drivers/infiniband/hw/ipath"
 COLLECTION = "drivers/infiniband/ipath"
 HOOKED = ("drivers/infiniband/Kconfig", "drivers/infiniband/hw/Makefile",
           "tools/testing/selftests/Makefile", "Documentation/infiniband/index.rst")
-READ = ("Makefile", "include/rdma/ib_umem.h", "include/rdma/ib_verbs.h", "include/linux/hrtimer.h",
-        "include/linux/workqueue.h")
+HEADERS = re.findall(r"ipath-probe,\w+,([\w/]+\.h),", (PROJECT / "compat/Makefile").read_text())
+READ = ("Makefile", *(f"include/{name}" for name in HEADERS))
 NEEDED = ("64BIT", "SMP", "MODULES", "PCI", "PCI_MSI", "NET", "INET", "KUNIT", "INFINIBAND",
-          "INFINIBAND_USER_ACCESS", "INFINIBAND_IPATH_SHM")
+          "INFINIBAND_USER_ACCESS")
 
 
 def in_tree(tree):
@@ -67,20 +67,24 @@ class Placing(unittest.TestCase):
         driver = {name: text for name, text in self.place().items() if name.startswith(DRIVER)}
         self.assertIn(f"{DRIVER}/chip/init.c", driver)
         for name, text in driver.items():
-            self.assertNotRegex(name + text, "ipath_compat|LINUX_VERSION|KERNELRELEASE|EXTMOD|"
-                                             "ipath_cq_request|ipath_cq_udata", name)
+            self.assertNotRegex(text, "LINUX_VERSION|KERNELRELEASE|EXTMOD", name)
 
-    def test_a_newer_kernel_gets_the_newer_names(self):
-        newer = {"rdma/ib_umem.h": ("ib_umem_get_va",), "linux/hrtimer.h": ("hrtimer_setup",),
-                 "rdma/ib_verbs.h": ("resize_user_cq", "ib_dmah"),
-                 "linux/workqueue.h": ("system_dfl_wq",)}
-        for header, names in newer.items():
-            (self.tree / "include" / header).write_text(" ".join(names))
-        driver = "".join(text for name, text in self.place().items() if name.startswith(DRIVER))
-        self.assertEqual([name for names in newer.values() for name in names if name not in driver],
-                         [])
-        self.assertEqual(re.findall(r"hrtimer_init|del_timer|from_timer|system_unbound_wq", driver),
-                         [])
+    def test_an_older_kernel_gets_the_same_sources_and_the_layer(self):
+        placed = self.place()
+        self.assertIn(f"{DRIVER}/compat/compat.h", placed)
+        self.assertIn("compat/Makefile", placed[f"{DRIVER}/Makefile"])
+        for name in set(programs.module_sources()) - {Path("Makefile")}:
+            self.assertEqual(placed[f"{DRIVER}/{name}"], (PROJECT / name).read_text(), name)
+
+    def test_the_newest_headers_get_no_layer_whatever_the_version(self):
+        self.place()
+        newest, = kernels.get("latest").build.parent.glob("*-common/include")
+        for name in HEADERS:
+            shutil.copy(newest / name, self.tree / "include" / name)
+        driver = {name: text for name, text in self.place().items() if name.startswith(DRIVER)}
+        self.assertIn(f"{DRIVER}/ipath_cq.c", driver)
+        for name, text in driver.items():
+            self.assertNotRegex(name + text, r"\bcompat\b|IPATH_LACKS", name)
 
     def test_a_refusal_changes_nothing(self):
         (self.tree / HOOKED[-1]).write_text("empty\n")
@@ -95,16 +99,51 @@ class Placing(unittest.TestCase):
         self.assertIn("older than Linux 6.12", in_tree(self.tree).stderr)
 
 
-class Building(unittest.TestCase):
+class Backports(unittest.TestCase):
+    """Builds against 6.12's headers, after giving them some of what later kernels have."""
+
+    seconds = 15
+
+    def setUp(self):
+        # Beside the cached headers, so that the copy can be hard links.
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory(dir=cache())))
+        kernel = kernels.get("6.12")
+        run(["cp", "-al", kernel.folder / "root", self.folder])
+        self.build = self.folder / "root/usr/src" / kernel.build.name
+        self.replace(self.build / "Makefile", str(kernel.folder), str(self.folder))
+        programs.copy_module_sources(self.folder / "driver")
+
+    def replace(self, file, old, new):
+        text = file.read_text()
+        self.assertIn(old, text)
+        file.unlink()
+        file.write_text(text.replace(old, new))
+
+    def test_each_feature_is_followed_by_itself(self):
+        rdma, = self.build.parent.glob("*-common/include/rdma")
+        self.replace(rdma / "ib_umem.h", "ib_umem_get(", "ib_umem_get_va(")
+        # The new name, but still with a signed size.
+        self.replace(rdma / "ib_verbs.h", "(*resize_cq)", "(*resize_user_cq)")
+        self.replace(rdma / "ib_verbs.h", "struct ib_umem_odp;",
+                     "struct ib_umem_odp; struct ib_dmah;")
+        self.replace(rdma / "ib_verbs.h", "u64 virt_addr, int mr_access_flags,",
+                     "u64 virt_addr, int mr_access_flags, struct ib_dmah *dmah,")
+        self.assertEqual(make("-C", self.build, f"M={self.folder / 'driver'}",
+                              "CONFIG_INFINIBAND_IPATH=m", "ipath_verbs.o", "ipath_mr.o"), "")
+        self.assertIn(" U ib_umem_get_va\n", run(["nm", self.folder / "driver/ipath_mr.o"]))
+
+
+class Building:
     seconds = 900
     long = True
+    latest = False
 
     @classmethod
     def setUpClass(cls):
         # Beside the cached source, so that the copy can be hard links.
         cls.folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory(dir=cache())))
         cls.tree = cls.folder / "linux"
-        run(["cp", "-al", kbuild.source(), cls.tree])
+        run(["cp", "-al", kbuild.source(cls.latest), cls.tree])
         run(["make", "in-tree", f"KSRC={cls.tree}"], cwd=PROJECT)
 
     def build(self, name, *words, forms="my"):
@@ -141,6 +180,26 @@ class Building(unittest.TestCase):
         make("-C", self.tree, f"O={self.folder / 'gcc'}", "vmlinux")
         self.assertIn(" T ipath_post_send\n", run(["nm", self.folder / "gcc/vmlinux"]))
 
+    def test_run_kselftest(self):
+        installed = self.folder / "kselftest"
+        make("-C", self.tree / "tools/testing/selftests", f"TARGETS={COLLECTION}",
+             "FORCE_TARGETS=1", f"INSTALL_PATH={installed}", "install")
+        count = len(list(PROJECT.glob("tests/selftests/test_*.c")))
+        script = f"{installed}/run_kselftest.sh"
+        with Lab(Options(nodes=1, ports=2, shares=(installed,))) as lab:
+            ran = lab.run([script, "--test", f"{COLLECTION}:test_atomics"])
+            self.assertRegex(ran.stdout, r"# Totals: pass:[1-9]\d* fail:0 xfail:0 xpass:0 skip:0")
+            self.assertRegex(ran.stdout, rf"(?m)^ok 1 selftests: {COLLECTION}: test_atomics$")
+            for change in ("rmmod ib_ipath",
+                           "modprobe rdma_rxe; rdma link add rxe0 type rxe netdev eth0"):
+                ran = lab.run(f"{change}; {script}")
+                verdicts = re.findall(r"(?m)^(?:not )?ok .*", ran.stdout)
+                self.assertEqual(len(verdicts), count, ran)
+                for verdict in verdicts:
+                    self.assertRegex(verdict, "^ok .* # SKIP$")
+
+
+class BuildingIn612(Building, unittest.TestCase):
     def test_clang(self):
         self.build("clang", "CC=clang")
 
@@ -153,20 +212,19 @@ class Building(unittest.TestCase):
                               self.tree / "Documentation/infiniband/ipath", self.folder / "html"]),
                          "")
 
-    def test_run_kselftest(self):
-        installed = self.folder / "kselftest"
-        make("-C", self.tree / "tools/testing/selftests", f"TARGETS={COLLECTION}",
-             "FORCE_TARGETS=1", f"INSTALL_PATH={installed}", "install")
-        programs = len(list(PROJECT.glob("tests/selftests/test_*.c")))
-        script = f"{installed}/run_kselftest.sh"
-        with Lab(Options(nodes=1, ports=2, shares=(installed,))) as lab:
-            ran = lab.run([script, "--test", f"{COLLECTION}:test_atomics"])
-            self.assertRegex(ran.stdout, r"# Totals: pass:[1-9]\d* fail:0 xfail:0 xpass:0 skip:0")
-            self.assertRegex(ran.stdout, rf"(?m)^ok 1 selftests: {COLLECTION}: test_atomics$")
-            for change in ("rmmod ib_ipath",
-                           "modprobe rdma_rxe; rdma link add rxe0 type rxe netdev eth0"):
-                ran = lab.run(f"{change}; {script}")
-                verdicts = re.findall(r"(?m)^(?:not )?ok .*", ran.stdout)
-                self.assertEqual(len(verdicts), programs, ran)
-                for verdict in verdicts:
-                    self.assertRegex(verdict, "^ok .* # SKIP$")
+
+class BuildingInLatest(Building, unittest.TestCase):
+    seconds = 500
+    latest = True
+
+    def test_checkpatch(self):
+        files = sorted(file.relative_to(self.tree) for file in (self.tree / DRIVER).rglob("*")
+                       if file.is_file())
+        self.assertIn(Path(DRIVER, "ipath_qp.c"), files)
+        self.assertEqual(run(["perl", "scripts/checkpatch.pl", "--strict", "--quiet", "--terse",
+                              "--no-summary", "--show-types", "--file", *files], cwd=self.tree), "")
+
+    def test_the_copy_has_no_layer_for_older_kernels(self):
+        self.assertIn("ib_ipath-y", (self.tree / DRIVER / "Makefile").read_text())
+        for name, text in contents(self.tree / DRIVER).items():
+            self.assertNotRegex(name + text, r"\bcompat\b|IPATH_LACKS", name)

@@ -91,6 +91,11 @@ class Debug(Selftests, LabCase):
         self.assertIn("ipath_qp.gcda", self.sh("find /sys/kernel/debug/gcov -name '*.gcda'"))
 
 
+class DebugLatest(Debug):
+    options = card(kernel="debug-latest", cpus=2)
+    long = True
+
+
 class SixCpus(LabCase):
     """Each has a completion vector."""
 

@@ -13,8 +13,8 @@ GUEST_PROGRAMS = {"init": ("init.c", "agent.c"), "ipath-ctl": ("ipath-ctl.c",),
                   "ipath-share": ("share.c", "nodes.c")}
 GUEST_SCRIPTS = ("ipath-boot", "ipath-mount", "ipath-wait", "ipath-listening", "ipath-leaks",
                  "ipath-save")
-MODULE_SOURCES = ("Makefile", "Kconfig", "*.[ch]", "chip/*.[ch]", "tests/kunit/**/*",
-                  "tests/kernel/**/*")
+MODULE_SOURCES = ("Makefile", "Kconfig", "*.[ch]", "chip/*.[ch]", "compat/**/*",
+                  "tests/kunit/**/*", "tests/kernel/**/*")
 
 
 def _is_source(file: Path) -> bool:

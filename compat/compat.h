@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Maps the newest kernel's names, which the driver uses, to older ones. The
+ * Makefile beside this file finds what the kernel lacks, and has the compiler
+ * read this before each source. So it includes nothing: a source may have to
+ * define pr_fmt() first.
+ */
+#ifndef IPATH_COMPAT_H
+#define IPATH_COMPAT_H
+
+#ifdef IPATH_LACKS_uninitialized
+#define __uninitialized
+#endif
+
+#ifdef IPATH_LACKS_timer_delete_sync
+#define timer_delete_sync		del_timer_sync
+#endif
+
+#ifdef IPATH_LACKS_hrtimer_setup
+#define hrtimer_setup(timer, handler, clock, mode) do {	\
+	struct hrtimer *__timer = (timer);		\
+							\
+	hrtimer_init(__timer, clock, mode);		\
+	__timer->function = (handler);			\
+} while (0)
+#endif
+
+#ifdef IPATH_LACKS_system_dfl_wq
+#define system_dfl_wq			system_unbound_wq
+#endif
+
+#ifdef IPATH_LACKS_vm_flags_set
+#define vm_flags_set(vma, flags)	((vma)->vm_flags |= (flags))
+#endif
+
+#ifdef IPATH_LACKS_ib_umem_get_va
+#define ib_umem_get_va			ib_umem_get
+#endif
+
+#ifdef IPATH_LACKS_resize_user_cq
+#define resize_user_cq			resize_cq
+#endif
+
+/*
+ * A macro that bears the name of one of our functions changes its declaration
+ * and its definition. It leaves alone the bare name in ib_device_ops.
+ */
+#ifdef IPATH_LACKS_resize_cq_unsigned
+#define ipath_resize_cq(cq, ...)	ipath_resize_cq(cq, int entries, struct ib_udata *udata)
+#endif
+
+#ifdef IPATH_LACKS_reg_user_mr_dmah
+#define ipath_reg_user_mr(pd, start, length, iova, access, ...) \
+	ipath_reg_user_mr(pd, start, length, iova, access, struct ib_udata *udata)
+#endif
+
+#ifdef IPATH_LACKS_create_cq_bundle
+struct ib_cq;
+struct ib_cq_init_attr;
+struct ib_udata;
+struct uverbs_attr_bundle;
+
+int ipath_create_cq_bundle(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
+			   struct uverbs_attr_bundle *attrs);
+
+/* The core passes NULL or a bundle's driver_udata, which is the bundle's first member. */
+static inline int ipath_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
+				  struct ib_udata *udata)
+{
+	return ipath_create_cq_bundle(ibcq, attr, (struct uverbs_attr_bundle *)udata);
+}
+
+#define ipath_create_cq(...)		ipath_create_cq_bundle(__VA_ARGS__)
+#endif
+
+#endif
