@@ -91,7 +91,7 @@ static int add(struct ipath_qp *qp, const union ib_gid *mgid, u16 lid)
 	    (!size && table->group_count == IPATH_MAX_MCAST_GROUPS))
 		return -ENOMEM;
 
-	member = kmalloc(sizeof(*member), GFP_KERNEL_ACCOUNT);
+	member = kmalloc_obj(*member, GFP_KERNEL_ACCOUNT);
 	if (!member)
 		return -ENOMEM;
 	member->group = (struct group_key){ *mgid, lid };

@@ -13,7 +13,7 @@
 
 static struct ipath_mr *mr_alloc(struct ib_pd *pd, enum ipath_mr_kind kind, size_t pages)
 {
-	struct ipath_mr *mr = kzalloc(sizeof(*mr), GFP_KERNEL_ACCOUNT);
+	struct ipath_mr *mr = kzalloc_obj(*mr, GFP_KERNEL_ACCOUNT);
 
 	if (!mr)
 		return NULL;

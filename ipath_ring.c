@@ -22,7 +22,7 @@ static int offer_to_user(struct ipath_ring *ring, size_t size, struct ib_udata *
 {
 	struct ipath_ucontext *context =
 		rdma_udata_to_drv_context(udata, struct ipath_ucontext, ibucontext);
-	struct ipath_mapping *mapping = kzalloc(sizeof(*mapping), GFP_KERNEL_ACCOUNT);
+	struct ipath_mapping *mapping = kzalloc_obj(*mapping, GFP_KERNEL_ACCOUNT);
 	int err;
 
 	if (!mapping)

@@ -178,7 +178,7 @@ static void init_waiter(struct ipath_cq_waiter *waiter, struct ipath_qp *qp)
 /* The caller frees @qp->wakers. */
 int ipath_send_init(struct ipath_qp *qp)
 {
-	struct ipath_wakers *wakers = kzalloc(sizeof(*wakers), GFP_KERNEL_ACCOUNT);
+	struct ipath_wakers *wakers = kzalloc_obj(*wakers, GFP_KERNEL_ACCOUNT);
 
 	if (!wakers)
 		return -ENOMEM;

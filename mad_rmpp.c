@@ -245,7 +245,7 @@ static struct rmpp_transfer *create(const struct rmpp_exchange *exchange, u32 si
 
 	if (engine->count == RMPP_MAX_TRANSFERS && !evict(engine, false))
 		return NULL;
-	transfer = kzalloc(sizeof(*transfer), GFP_KERNEL | __GFP_NOWARN);
+	transfer = kzalloc_obj(*transfer, GFP_KERNEL | __GFP_NOWARN);
 	if (!transfer)
 		return NULL;
 

@@ -11,6 +11,7 @@ ipath-probe = $(shell grep -qszE '$(3)' $(srctree)/include/$(2) || echo $(1))
 ipath-lacks := \
 	$(call ipath-probe,uninitialized,linux/compiler_attributes.h,define\s+__uninitialized\b) \
 	$(call ipath-probe,unaligned_h,linux/unaligned.h,get_unaligned) \
+	$(call ipath-probe,kmalloc_obj,linux/slab.h,define\s+kmalloc_obj\b) \
 	$(call ipath-probe,timer_delete_sync,linux/timer.h,int timer_delete_sync\b) \
 	$(call ipath-probe,hrtimer_setup,linux/hrtimer.h,void hrtimer_setup\b) \
 	$(call ipath-probe,system_dfl_wq,linux/workqueue.h,\*system_dfl_wq\b) \

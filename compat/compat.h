@@ -12,6 +12,11 @@
 #define __uninitialized
 #endif
 
+#ifdef IPATH_LACKS_kmalloc_obj
+#define kmalloc_obj(object, gfp)	kmalloc(sizeof(object), gfp)
+#define kzalloc_obj(object, gfp)	kzalloc(sizeof(object), gfp)
+#endif
+
 #ifdef IPATH_LACKS_timer_delete_sync
 #define timer_delete_sync		del_timer_sync
 #endif

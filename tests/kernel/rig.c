@@ -206,7 +206,7 @@ static void rig_destroy(struct rig *rig)
 
 static bool passes(const struct test_case *test, u32 peer_port)
 {
-	struct rig *rig = kzalloc(sizeof(*rig), GFP_KERNEL);
+	struct rig *rig = kzalloc_obj(*rig, GFP_KERNEL);
 	bool passed;
 	int err;
 
