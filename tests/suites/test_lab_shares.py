@@ -73,6 +73,10 @@ class TwoNodesOn61(TwoNodes, LabCase):
     long = True
 
 
+class TwoNodesOnLatest(TwoNodes, LabCase):
+    options = Options(driver="rxe", kernel="latest")
+
+
 class Endings:
     def expect_files(self):
         self.assertEqual([(self.folder / name).read_bytes() for name in ("log", "mapped")],

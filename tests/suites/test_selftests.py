@@ -74,6 +74,11 @@ class Linux61(Selftests, LabCase):
     long = True
 
 
+class Latest(Selftests, LabCase):
+    options = card(kernel="latest", cpus=2)
+    seconds = 60
+
+
 class Debug(Selftests, LabCase):
     options = card(kernel="debug", cpus=2)
     seconds = 250
@@ -85,6 +90,11 @@ class Debug(Selftests, LabCase):
 
     def test_the_driver_has_coverage_counters(self):
         self.assertIn("ipath_qp.gcda", self.sh("find /sys/kernel/debug/gcov -name '*.gcda'"))
+
+
+class DebugLatest(Debug):
+    options = card(kernel="debug-latest", cpus=2)
+    long = True
 
 
 class SixCpus(LabCase):
