@@ -22,7 +22,10 @@ NOT_IN_THE_PROVIDER = ("Extended QP", "Extended CQ", "extended attrs", "XRCD", "
 REASONS = "|".join(OTHER_DEVICES + NOT_IN_THE_PROVIDER)
 # This one looks for an Ethernet port. From any other case, the words would mean a dead link.
 SPECIAL_REASONS = {"tests.test_mlx5_udp_sport.UdpSportTestCase.test_rc_modify_udp_sport":
-                   "No supported port is up"}
+                   "No supported port is up",
+                   # As on ib_qib, an unused entry holds the subnet prefix.
+                   "tests.test_device.DeviceTest.test_query_gid_ex_bad_flow":
+                   "All gid indices populated"}
 
 
 def run_suite(lab):
