@@ -7,6 +7,7 @@ A `release` of None is the host's. Another release comes from the same mirror.
 import datetime
 import platform
 import re
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -76,6 +77,9 @@ def _lists(release: str | None) -> Path | None:
             f'Dir::State::lists "{folder}/lists"; APT::Default-Release "{suites[-1]}";\n'
             '#clear APT::Update;\n')
         _apt("apt-get", "update", "--error-on=any", lists=folder)
+        # A lab may still be using the newest of the others.
+        for old in sorted(cache().glob(f"apt-{release}-????-??-??"))[:-2]:
+            shutil.rmtree(old, ignore_errors=True)
 
     # Old lists name files that the mirror no longer has.
     return cached(f"apt-{release}-{datetime.date.today()}",
