@@ -27,12 +27,26 @@ bool fabric_present(void)
 	return !access(CONTROL_PORT, R_OK | W_OK);
 }
 
+/* A read waits for the writes before it, also for those that QEMU has had no room to send yet. */
+static void flush_card(void)
+{
+	int fd = open("/sys/class/infiniband/ipath0/device/config", O_RDONLY | O_CLOEXEC);
+	uint16_t id;
+
+	if (fd < 0)
+		return;
+	if (read(fd, &id, sizeof(id)) < 0 && errno != ENODEV)
+		fail("cannot read the card's ID: %m");
+	close(fd);
+}
+
 /* The port admits one opener at a time, and ipath-ctl may have it. */
 static int open_port(void)
 {
 	double start = seconds();
 	int fd;
 
+	flush_card();
 	while ((fd = open(CONTROL_PORT, O_RDWR | O_CLOEXEC)) < 0 && errno == EBUSY)
 		idle(start, CONTROL_PORT);
 	if (fd < 0 || flock(fd, LOCK_EX))

@@ -7,6 +7,7 @@
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -28,6 +29,25 @@ static FILE *open_port(void)
 	return port;
 }
 
+/* A read waits for the writes before it, also for those that QEMU has had no room to send yet. */
+static void flush_cards(void)
+{
+	glob_t files;
+	char id[2];
+
+	if (glob("/sys/class/infiniband/*/device/config", 0, NULL, &files))
+		return;
+	for (size_t i = 0; i < files.gl_pathc; i++) {
+		int fd = open(files.gl_pathv[i], O_RDONLY);
+
+		/* A card may be on its way out. */
+		if (fd >= 0 && read(fd, id, sizeof(id)) < 0 && errno != ENODEV)
+			err(1, "%s", files.gl_pathv[i]);
+		close(fd);
+	}
+	globfree(&files);
+}
+
 int main(int argc, char **argv)
 {
 	size_t capacity = 0, length = 0;
@@ -43,6 +63,7 @@ int main(int argc, char **argv)
 	kept = open_memstream(&answer, &length);
 	if (!kept)
 		err(1, "open_memstream");
+	flush_cards();
 	port = open_port();
 
 	/* An answer that was left unread would go to the next caller. */
