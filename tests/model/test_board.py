@@ -1,8 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What surrounds the chip: the SerDes, the I2C bus, QSFP modules, link training and INTx."""
+"""What surrounds the chip: the SerDes, the I2C bus, QSFP modules and link training."""
 
-from card import (ACTIVE, CODING, DOWN, ERROR_MASK, INT_MASK, LINK_CONTROL, LINK_ON, LINK_STATUS,
-                  SCRATCH, CardCase)
+from card import ACTIVE, CODING, DOWN, LINK_CONTROL, LINK_ON, LINK_STATUS, CardCase
 from harness import Refused, wait_for
 
 PINS, PIN_CONTROL, PIN_OUTPUT, PIN_EDGES, PIN_CLEAR = 0xc0, 0xc8, 0xe0, 0xf0, 0xf8

@@ -1,10 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """The chip as a well-behaved driver sees it: registers, link, both send engines, interrupts."""
 
-import struct
-
-from card import (ACTIVE, ARMED, CONTROL, DOWN, ERROR_CLEAR, ERROR_MASK, ERROR_STATUS, FIRST,
-                  HEAD_COPY, INIT, INT_CLEAR, INT_MASK, INT_STATUS, INTERRUPT, LARGE, LAST,
+from card import (ACTIVE, ARMED, CONTROL, DOWN, FIRST, HEAD_COPY, INIT, INT_CLEAR, INT_MASK,
+                  INT_STATUS, INTERRUPT, LARGE, LAST,
                   LINK_CONTROL, LINK_ON, LINK_OPTIONS, LINK_STATUS, PORT_ERROR_MASK, PORT_RECEIVE,
                   PORT_SEND, PUBLISH, RECEIVE, RECEIVE_ON, RING_LENGTH, SCRATCH, SDMA_CLEAN,
                   SDMA_HALT, SDMA_HEAD, SDMA_ON, SEND, SEND_ON, VECTOR_MAP, WRITE_HEAD, CardCase,

@@ -213,3 +213,11 @@ class TwoCards(CardCase):
         self.assertEqual((first.read(SCRATCH), second.read(SCRATCH)), (0, 2**64 - 1))
         with self.assertRaisesRegex(Refused, "no port '5'"):
             self.control("@0:5 counters")
+
+    def test_hits_end_and_misuse_is_named_on_the_second_card(self):
+        self.start("pci", options=("--cards", "2"))
+        self.control("@0:2 hit drop any 1")
+        self.control("@0 hit off")
+        self.assertEqual(self.fabric.counters()["hits_pending"], 0)
+        Card(self.fabric, 0, 1).write(0x7000, 0)
+        self.assert_misuse("card 1: write")

@@ -61,7 +61,10 @@ void misuse(const struct chip *chip, const char *format, ...)
 	va_start(args, format);
 	vsnprintf(what, sizeof(what), format, args);
 	va_end(args);
-	fprintf(stderr, "misuse: node%u: %s\n", chip->node, what);
+	if (chip->card)
+		fprintf(stderr, "misuse: node%u: card %u: %s\n", chip->node, chip->card, what);
+	else
+		fprintf(stderr, "misuse: node%u: %s\n", chip->node, what);
 }
 
 /* Reports why, if the chip cannot reach all of the range. */

@@ -135,8 +135,10 @@ static bool do_hit(struct request *request)
 	if (word && !strcasecmp(word, "off")) {
 		if (!at_end(request))
 			return false;
-		for_each_port(port, request->chip)
-			port->injector.hit_count = 0;
+		for_each_chip(chip, fabric)
+			for_each_port(port, chip)
+				if (chip->node == request->node)
+					port->injector.hit_count = 0;
 		return true;
 	}
 	if (fault < 0)

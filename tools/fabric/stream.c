@@ -214,8 +214,12 @@ void stream_drain(struct stream *stream)
 
 	if (!stream_is_open(stream) || ioctl(stream->watch.fd, FIONREAD, &waiting))
 		return;
-	for (; waiting > 0 && (length = read_input(stream)) > 0; waiting -= length)
+	for (; waiting > 0 && !is_paused(stream); waiting -= length) {
+		length = read_input(stream);
+		if (length <= 0)
+			return;
 		deliver_input(stream);
+	}
 }
 
 /* The stream closes once the loop has read it to its end. */

@@ -328,6 +328,7 @@ static size_t received(struct stream *stream, u8 *data, size_t length)
 	if (size < sizeof(message.header) || size > sizeof(message)) {
 		fprintf(stderr, "ipath-fabric: node%u: a vfio-user message of %zu bytes\n",
 			server->function.chip->node, size);
+		stream->received = NULL;
 		stream_hang_up(stream);
 		return length;
 	}
@@ -364,6 +365,7 @@ static void accepted(void *owner, int fd)
 		close(fd);
 		return;
 	}
+	server->stream.received = received;
 	stream_open(&server->stream, fd);
 	server->function.chip->attached = true;
 }
@@ -381,7 +383,7 @@ void vfio_user_start(struct chip *chip)
 	memset(server->eventfds, -1, sizeof(server->eventfds));
 	server->function.signal = signal_qemu;
 	pci_init(&server->function, chip);
-	server->stream = (struct stream){ .watch.fd = -1, .received = received, .closed = closed };
+	server->stream = (struct stream){ .watch.fd = -1, .lockstep = true, .closed = closed };
 	server->task.drain = drain;
 	loop_add_task(&server->task);
 	loop_add_task(&chip->task);
