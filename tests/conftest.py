@@ -93,6 +93,9 @@ def pytest_runtest_call(item):
     def add_subtest(test, subtest, error):
         if error:
             report(subtest, "failed", "".join(traceback.format_exception(error[1])))
+            # The deadline strikes once, so the test must not go on.
+            if isinstance(error[1], pytest.fail.Exception):
+                raise error[1]
         elif "tap" in subtest.params:
             report(subtest, "passed", None)
 
