@@ -26,10 +26,6 @@ ib_ipath-y += chip/eeprom.o chip/i2c.o chip/link.o chip/pins.o chip/qsfp.o chip/
 obj-$(CONFIG_INFINIBAND_IPATH_KUNIT_TEST) += tests/kunit/
 obj-$(CONFIG_INFINIBAND_IPATH_VERBS_TEST) += tests/kernel/
 
-# Out of the tree our options are in no autoconf.h.
-ifneq ($(KBUILD_EXTMOD),)
-endif
-
 else
 
 KDIR ?= /lib/modules/$(shell uname -r)/build

@@ -41,7 +41,6 @@
 
 #define CONTROL_RUNNING		CONTROL_FETCH_EARLY
 
-
 /* Send buffers that are used in turn, by one user at a time. */
 struct ipath_pio_pool {
 	/* For all the rest; a context's pool has an owner instead. */
