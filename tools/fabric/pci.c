@@ -171,7 +171,12 @@ void pci_reset(struct pci_function *function)
 
 static void chip_was_reset(struct attachment *attachment)
 {
-	pci_reset(container_of(attachment, struct pci_function, attachment));
+	struct pci_function *function = container_of(attachment, struct pci_function, attachment);
+	u8 power = function->config[CAP_POWER + PCI_PM_CTRL];
+
+	pci_reset(function);
+	/* QEMU keeps a copy of the power state, and hides the BAR until the guest has written D0. */
+	function->config[CAP_POWER + PCI_PM_CTRL] = power;
 }
 
 void pci_init(struct pci_function *function, struct chip *chip)
