@@ -2,7 +2,8 @@
 /*
  * The fabric's only thread. A round runs every task once and then the timers that are due.
  * While rounds find work, sockets are looked at every few microseconds; when they find none, the
- * loop polls them briefly, and then sleeps until a socket or a timer wakes it.
+ * loop sleeps until a socket or a timer wakes it. It must not poll first: a guest's write wakes it
+ * on that guest's core, where polling would hold up the next write.
  */
 #include <errno.h>
 #include <sys/timerfd.h>
@@ -10,8 +11,6 @@
 
 #include "loop.h"
 
-/* The guests need the cores more than we do, so wait only briefly for a next posted write. */
-#define LINGER_TIME	(20 * USEC)
 #define SOCKET_INTERVAL	(25 * USEC)
 /* Enough rounds to work off a full SDMA ring. */
 #define SETTLE_ROUNDS	256
@@ -21,7 +20,6 @@ static struct task *tasks;
 static struct timer *timers; /* earliest first */
 static struct watch alarm_watch;
 static u64 alarm_due;
-static u64 linger_until;
 static bool stopped;
 
 u64 clock_now(void)
@@ -130,12 +128,6 @@ static bool run_tasks(void)
 	return worked;
 }
 
-/* Keeps the loop awake a little longer, because more work is likely to follow. */
-void loop_linger(void)
-{
-	linger_until = clock_now() + LINGER_TIME;
-}
-
 /* Finishes the work that was posted before the call, even if the guests keep posting more. */
 void loop_settle(void)
 {
@@ -182,7 +174,7 @@ void loop_run(void)
 		busy |= run_timers(now);
 		if (busy && now - served < SOCKET_INTERVAL)
 			continue;
-		serve_sockets(!busy && now >= linger_until);
+		serve_sockets(!busy);
 		served = clock_now();
 	}
 }

@@ -340,8 +340,6 @@ static size_t received(struct stream *stream, u8 *data, size_t length)
 	serve(server, &message);
 	while (server->fd_count)
 		close(server->fds[--server->fd_count]);
-	if (size == length)
-		loop_linger();
 	return size;
 }
 
