@@ -51,7 +51,7 @@ lint:
 # tests/run installs the rest of what a tier needs, but it needs Python itself.
 test:
 	@tools/host-setup --test
-	@tests/run --tier stock
+	@tests/run --tier stock --jobs 3
 
 test-debug:
 	@tools/host-setup --debug

@@ -115,6 +115,7 @@ class Faults(CardCase):
 class FaultsOnOneCpu(Faults):
     options = Options()
     seconds = 40
+    long = True
 
 
 class LongFaults(Faults):
@@ -128,7 +129,7 @@ class Suspend(CardCase):
     """pm_test goes through all but the sleep itself, and waits 5 s in its place."""
 
     options = Options()
-    seconds = 40
+    seconds = 80
     loses_power = (False, True)
 
     def suspend(self, lose_power):

@@ -66,6 +66,7 @@ class TwoCpus(Selftests, LabCase):
 class OneCpu(Selftests, LabCase):
     options = card()
     seconds = 90
+    long = True
 
 
 class Linux61(Selftests, LabCase):
