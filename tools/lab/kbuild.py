@@ -83,4 +83,4 @@ def kernel(flavour: str) -> Path:
 
     key = digest(repr(sorted(options.items())), *([_source_package(latest)] if latest else []))
     return cached(f"build-{flavour}-{key}",
-                  f"building the {flavour} kernel (once; some 15 minutes on two cores)", build)
+                  f"building the {flavour} kernel (once; some 10 minutes on two cores)", build)
