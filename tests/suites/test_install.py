@@ -42,6 +42,16 @@ class Packages(FolderCase):
                                  capture_output=True, text=True)
         self.assertEqual((verdict.returncode, verdict.stdout), (0, ""), verdict.stderr)
 
+    def test_each_holds_every_source_of_the_driver(self):
+        wanted = self.folder / "wanted"
+        copy_module_sources(wanted)
+        run([PROJECT / "tools" / "make-deb", self.folder])
+        for package, place in (("ib-ipath-dkms", "src/ib-ipath-*"),
+                               ("ipath-lab", "share/ipath-lab")):
+            run(["dpkg-deb", "-x", *self.folder.glob(f"{package}_*.deb"), self.folder / package])
+            copy, = (self.folder / package / "usr").glob(place)
+            self.assertEqual({name for name in files(wanted) if not (copy / name).exists()}, set())
+
 
 class MakeInstall(FolderCase):
     def setUp(self):
