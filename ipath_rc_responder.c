@@ -24,6 +24,7 @@ static void not_ready(struct ipath_qp *qp, const struct ipath_packet *packet)
 static void refuse(struct ipath_qp *qp, u8 syndrome, enum ib_wc_status status)
 {
 	unsigned long flags;
+	bool had_failed;
 
 	nak(qp, syndrome);
 
@@ -31,6 +32,7 @@ static void refuse(struct ipath_qp *qp, u8 syndrome, enum ib_wc_status status)
 	qp->s_errors++;
 	qp->s_last_error = status;
 	qp->s_last_answers = true;
+	had_failed = qp->state == IB_QPS_ERR;
 	ipath_qp_fail(qp);
 	spin_unlock_irqrestore(&qp->s_lock, flags);
 
@@ -40,7 +42,7 @@ static void refuse(struct ipath_qp *qp, u8 syndrome, enum ib_wc_status status)
 		ipath_qp_event(qp, IB_EVENT_QP_REQ_ERR);
 	else if (syndrome == IB_NAK_REMOTE_ACCESS_ERROR)
 		ipath_qp_event(qp, IB_EVENT_QP_ACCESS_ERR);
-	else
+	else if (!had_failed)	/* the overflow of its CQ may have raised this already */
 		ipath_qp_event(qp, IB_EVENT_QP_FATAL);
 }
 
