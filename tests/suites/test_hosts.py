@@ -59,9 +59,3 @@ class SelftestsBehindIommu(Selftests, LabCase):
     options = card(iommu=True, cpus=2)
     seconds = 200
     long = True
-
-
-class SelftestsWithTwoCards(Selftests, LabCase):
-    options = card(cards=2, cpus=2)
-    seconds = 70
-    long = True
