@@ -36,6 +36,7 @@ class Commands(CardCase):
                 ("@0:2 counters", "no port '2'"), ("@:0 counters", "no port"),
                 ("counters now", "unexpected 'now'"), ("@1 cable pull", "no card"),
                 ("@1 fault off", "no card"), ("cable", "pull or plug"),
+                ("cable to 1", "as @N:P"), ("cable to @1", "no card"), ("cable to @0", "two ports"),
                 ("credits grab", "hold or release"), ("buffers hold on", "unexpected"),
                 ("fault drop=7", "above 1"), ("hit", "expected drop"), ("hit drop", "opcode"),
                 ("hit drop 256 1", "opcode"), ("hit drop 4 0", "NTH"), ("hit drop 4 1 0", "COUNT"),

@@ -147,6 +147,15 @@ class Management(SwitchCase):
         self.set_port(2, {33: 2 << 4})
         self.b.wait_for_link()
 
+    def test_a_cable_can_join_two_cards_past_the_switch(self):
+        self.control("@1 cable to @2:1")
+        self.assertEqual(self.smp(GET, PORT_INFO, 2)[32] & 15, DOWN)
+        self.assertEqual(self.smp(GET, PORT_INFO, 3)[32] & 15, DOWN)
+        self.b.activate()
+        self.c.activate()
+        self.b.pio(packet(7, dlid=3))
+        self.assertEqual(self.c.context.psns(), [7])
+
     def test_a_trap_repeats_until_it_is_repressed(self):
         self.program()
         self.assertFalse(self.smp(GET, SWITCH_INFO)[11] & 4)

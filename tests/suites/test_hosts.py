@@ -59,3 +59,26 @@ class SelftestsBehindIommu(Selftests, LabCase):
     options = card(iommu=True, cpus=2)
     seconds = 200
     long = True
+
+
+class SelftestsWithTwoCards(Selftests, LabCase):
+    """They need a cable between a card's own ports, so each card is a subnet."""
+
+    options = card(cards=2, cpus=2)
+    seconds = 80
+    long = True
+
+    @classmethod
+    def setUpClass(cls):
+        super().setUpClass()
+        cls.lab.control("@0:1 cable to @0:2")
+        cls.lab.control("@0:3 cable to @0:4")
+        job = cls.lab.run("""set -e
+            until [ "$(grep -l INIT /sys/class/infiniband/*/ports/*/state | wc -l)" = 4 ]; do
+                sleep 0.1
+            done
+            read -r pid _ </run/opensm.pid
+            kill -HUP "$pid"
+            opensm --daemon --log_file /run/second.log --guid "$(ibstat -p ipath1 | head -n 1)"
+            ipath-wait""")
+        assert job.status == 0, str(job)

@@ -103,6 +103,33 @@ static bool needs_card(struct request *request)
 	return request->chip || refuse(&request->cause, "node%u has no card", request->node);
 }
 
+/* Takes what follows the @ of a target, or NULL for the default. */
+static bool choose_target(struct request *request, char *target)
+{
+	char *colon = target ? strchr(target, ':') : NULL;
+	u64 node = request->node, port = 1, ports;
+
+	request->has_target = target;
+	request->has_port = colon;
+	if (colon)
+		*colon = '\0';
+	if (target && target != colon && !parse_number(target, 0, fabric->node_count - 1, &node))
+		return refuse(&request->cause, "there is no node '%.20s'", target);
+	request->node = node;
+	request->chip = fabric->chips[node][0];
+	if (!request->chip)
+		return !colon || needs_card(request);
+
+	/* A node's ports are numbered through all its cards. */
+	ports = request->chip->port_count;
+	if (colon && (!parse_number(colon + 1, 1, MAX_CARDS * ports, &port) ||
+		      !fabric->chips[node][(port - 1) / ports]))
+		return refuse(&request->cause, "node%llu has no port '%.20s'", node, colon + 1);
+	request->chip = fabric->chips[node][(port - 1) / ports];
+	request->port = &request->chip->ports[(port - 1) % ports];
+	return true;
+}
+
 static bool is_targeted(const struct request *request, const struct port *port)
 {
 	if (request->has_port)
@@ -165,12 +192,38 @@ static bool do_hit(struct request *request)
 	       refuse(cause, "the port already has %d hits pending", MAX_HITS);
 }
 
+static bool move_cable(struct request *request)
+{
+	struct request far = { .node = request->node };
+	char *target = next_word(request);
+
+	if (!target || target[0] != '@')
+		return refuse(&request->cause, "expected a port, as @N:P");
+	if (!choose_target(&far, target + 1) || !needs_card(&far)) {
+		request->cause = far.cause;
+		return false;
+	}
+	if (far.port == request->port)
+		return refuse(&request->cause, "a cable needs two ports");
+	if (!at_end(request))
+		return false;
+	link_lay_cable(&request->port->link, &far.port->link);
+	return true;
+}
+
 static bool do_cable(struct request *request)
 {
+	enum { PLUG, PULL, TO };
+	int choice = find_word(next_word(request), (const char *[]){ "plug", "pull", "to" }, 3);
 	struct link *link = &request->port->link;
 
-	if (!either(request, "pull", "plug", &link->pulled))
+	if (choice < 0)
+		return refuse(&request->cause, "expected pull or plug, or to and a port");
+	if (choice == TO)
+		return move_cable(request);
+	if (!at_end(request))
 		return false;
+	link->pulled = choice == PULL;
 	/* It is one cable, whichever end is named. */
 	if (link->cable)
 		link->cable->pulled = link->pulled;
@@ -205,9 +258,11 @@ static bool do_queue(struct request *request)
 
 	if (!fabric->has_switch)
 		return refuse(&request->cause, "there is no switch");
+	out = switch_port_of(request->port->link.cable);
+	if (!out)
+		return refuse(&request->cause, "the port is not cabled to the switch");
 	if (!either(request, "reset", "show", &reset))
 		return false;
-	out = container_of(request->port->link.cable, struct switch_port, link);
 	if (reset) {
 		out->stats = (struct queue_stats){ .peak = out->queued };
 		return true;
@@ -360,33 +415,6 @@ static const struct command {
 	{ "trace", do_trace, true },
 	{ "training", do_training, true },
 };
-
-/* Takes what follows the @ of a target, or NULL for the default. */
-static bool choose_target(struct request *request, char *target)
-{
-	char *colon = target ? strchr(target, ':') : NULL;
-	u64 node = request->node, port = 1, ports;
-
-	request->has_target = target;
-	request->has_port = colon;
-	if (colon)
-		*colon = '\0';
-	if (target && target != colon && !parse_number(target, 0, fabric->node_count - 1, &node))
-		return refuse(&request->cause, "there is no node '%.20s'", target);
-	request->node = node;
-	request->chip = fabric->chips[node][0];
-	if (!request->chip)
-		return !colon || needs_card(request);
-
-	/* A node's ports are numbered through all its cards. */
-	ports = request->chip->port_count;
-	if (colon && (!parse_number(colon + 1, 1, MAX_CARDS * ports, &port) ||
-		      !fabric->chips[node][(port - 1) / ports]))
-		return refuse(&request->cause, "node%llu has no port '%.20s'", node, colon + 1);
-	request->chip = fabric->chips[node][(port - 1) / ports];
-	request->port = &request->chip->ports[(port - 1) % ports];
-	return true;
-}
 
 static bool execute(struct request *request)
 {

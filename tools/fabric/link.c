@@ -188,8 +188,25 @@ void link_transmit(struct link *link, struct packet *packet)
 	far->ops->arrived(far);
 }
 
+static void remove_cable(struct link *link)
+{
+	struct link *far = link->cable;
+
+	if (!far)
+		return;
+	link->cable = NULL;
+	far->cable = NULL;
+	link->pulled = false;
+	far->pulled = false;
+	link_update(link);
+	link_update(far);
+}
+
+/* Takes away the cables that the two ends had. */
 void link_lay_cable(struct link *a, struct link *b)
 {
+	remove_cable(a);
+	remove_cable(b);
 	a->cable = b;
 	b->cable = a;
 	link_update(a);

@@ -233,9 +233,16 @@ static void link_changed(struct link *link, enum link_state before)
 	switch_port_changed(port->sw);
 }
 
+static const struct link_ops ops = { .changed = link_changed, .arrived = link_arrived };
+
+/* Returns NULL unless @link is a switch's. */
+struct switch_port *switch_port_of(struct link *link)
+{
+	return link && link->ops == &ops ? container_of(link, struct switch_port, link) : NULL;
+}
+
 struct ib_switch *switch_new(unsigned int port_count)
 {
-	static const struct link_ops ops = { .changed = link_changed, .arrived = link_arrived };
 	struct ib_switch *sw = zalloc(sizeof(*sw));
 
 	sw->port_count = port_count;

@@ -137,6 +137,7 @@ static inline u16 switch_lid(const struct ib_switch *sw)
 
 /* switch.c */
 struct ib_switch *switch_new(unsigned int port_count);
+struct switch_port *switch_port_of(struct link *link);
 void switch_output(struct switch_port *port, struct packet *packet);
 
 /* switch_congestion.c */
