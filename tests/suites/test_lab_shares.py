@@ -59,6 +59,12 @@ class TwoNodes:
         self.succeed([reader])
         self.assertEqual(reader.stdout, "first\nsecond\n")
 
+    def test_the_kernel_reads_a_large_file(self):
+        (self.folder / "junk.ko").write_bytes(b"x" * (5 << 20))
+        job = self.lab.run(self.enter + "insmod junk.ko")
+        self.assertIn("Invalid module format", job.stderr)
+        self.assertEqual(self.sh(self.enter + "ls"), "junk.ko\n")
+
     def test_programs_maps_and_names(self):
         self.sh(self.enter + "python3 $OLDPWD/tests/suites/guest_shares.py")
         self.assertEqual((self.folder / "mapped").read_bytes()[4999:5002], b"asa")

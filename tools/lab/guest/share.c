@@ -419,9 +419,10 @@ int main(int argc, char **argv)
 	device = open("/dev/fuse", O_RDWR);
 	if (device < 0)
 		err(1, "/dev/fuse");
+	/* Only max_read bounds a read into the kernel's own memory, as of a module. */
 	snprintf(options, sizeof(options),
-		 "fd=%d,rootmode=%o,user_id=0,group_id=0,allow_other,default_permissions", device,
-		 S_IFDIR);
+		 "fd=%d,rootmode=%o,user_id=0,group_id=0,allow_other,default_permissions,max_read=%d",
+		 device, S_IFDIR, MAX_TRANSFER);
 	if (chdir(argv[1]) || mount("share", argv[2], "fuse", 0, options))
 		err(1, "%s", argv[2]);
 
