@@ -118,6 +118,13 @@ def costs(results: Results) -> None:
                             {"instructions": Target(most=0.6)})
 
 
+def verbs(results: Results) -> None:
+    with running(IPATH, QIB) as (ours, theirs):
+        results.begin("verbs", IPATH.name, QIB.name)
+        results.measure("microseconds for each object", partial(samples.verb_times, ours, 5000),
+                        partial(samples.verb_times, theirs, 100))
+
+
 def rxe(results: Results) -> None:
     _perftest(results, "rxe", IPATH, RXE, {
         **dict.fromkeys(LATENCIES, {LATENCY: Target(most=0.25)}),
@@ -188,5 +195,6 @@ def sizes(results: Results) -> None:
 
 
 COMPARISONS: dict[str, Callable[[Results], None]] = {
-    function.__name__: function for function in (qib, costs, rxe, workloads, scale, alone, sizes)
+    function.__name__: function
+    for function in (qib, costs, verbs, rxe, workloads, scale, alone, sizes)
 }

@@ -201,3 +201,9 @@ def ballast(lab: Lab, qps: int, regions: int, pages: int,
 def copy_rate(lab: Lab) -> Sample:
     return {BANDWIDTH: float(finish(lab.start([
         f"{guest_path(programs.bench_helpers())}/copy-rate"])))}
+
+
+def verb_times(lab: Lab, count: int) -> Sample:
+    times: dict[str, float] = json.loads(finish(lab.start([
+        f"{guest_path(programs.bench_helpers())}/verb-times", str(count)])))
+    return times
