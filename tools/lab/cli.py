@@ -77,7 +77,7 @@ def _parser() -> Parser:
         help="MSI-X vectors of each card (default 32); 0 leaves MSI and INTx")
     add("--driver", metavar="D[,D...]", help="ipath (default), qib or rxe; for all, or one a node")
     add("--kernel", metavar="K",
-        help="6.12 (default), 6.1, latest, debug, kcsan, debug-latest or a build folder")
+        help="6.12 (default), 6.1, latest, rt, debug, kcsan, debug-latest or a build folder")
     add("--release", metavar="12|13", help="the guests' Debian release (default: the host's)")
     add("--system", type=Path, metavar="FOLDER",
         help="boot an installed Debian tree, with its own kernel, drivers and systemd")

@@ -15,8 +15,8 @@ from .image import make_disk
 META_PACKAGES = {"6.12": "linux-image-6.12-amd64", "6.1": "linux-image-amd64"}
 # On a Debian 13 host.
 META_PACKAGES_13 = {"6.12": "linux-image-amd64"}
-LATEST = "latest"
-NAMES = (*META_PACKAGES, LATEST, *kbuild.FLAVOURS)
+BACKPORTS = {"latest": "linux-image-amd64", "rt": "linux-image-rt-amd64"}
+NAMES = (*META_PACKAGES, *BACKPORTS, *kbuild.FLAVOURS)
 
 # Loaded from the initramfs, where the kernel has them as modules.
 BOOT_MODULES = ("virtio_mmio", "virtio_pci", "virtio_blk", "virtio_console", "virtio_net",
@@ -133,9 +133,9 @@ def _stock(name: str) -> Kernel:
                          f"fetching and unpacking Debian's {name} kernel", build))
 
 
-def _latest() -> Kernel:
-    """Return the backports' kernel. It brings the compiler and the tools that its headers need."""
-    release = debian.newest("linux-image-amd64", r"linux-image-\d.*").removeprefix("linux-image-")
+def _backport(name: str) -> Kernel:
+    """Return a kernel of the backports, with the compiler and the tools that its headers need."""
+    release = debian.newest(BACKPORTS[name], r"linux-image-\d.*").removeprefix("linux-image-")
 
     def build(folder: Path) -> None:
         packages = debian.closure([f"linux-headers-{release}"], debian.BACKPORTS)
@@ -213,6 +213,6 @@ def get(name: str) -> Kernel:
     """Return the kernel that --kernel names, fetching or building it if need be."""
     if name in META_PACKAGES:
         return _stock(name)
-    if name == LATEST:
-        return _latest()
+    if name in BACKPORTS:
+        return _backport(name)
     return _built(kbuild.kernel(name) if name in kbuild.FLAVOURS else Path(name).resolve())

@@ -107,7 +107,7 @@ class Options:
                 raise LabError(f"--driver: '{driver}' is none of {', '.join(DRIVERS)}")
         if len(self.drivers) != self.nodes:
             raise LabError(f"--driver names {len(self.drivers)} drivers for {self.nodes} nodes")
-        if "qib" in self.drivers and self.kernel in (kernels.LATEST, *kbuild.FLAVOURS):
+        if "qib" in self.drivers and self.kernel in (*kernels.BACKPORTS, *kbuild.FLAVOURS):
             raise LabError(f"--driver qib: the {self.kernel} kernel has no ib_qib")
         if "rxe" in self.drivers and self.ports > 1:
             raise LabError("--ports 2: an rxe device has one port")
