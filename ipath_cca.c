@@ -105,7 +105,7 @@ static void setting(struct ipath_congestion *cc, struct cc_mad *mad, bool set)
 	unsigned int sl;
 
 	if (set) {
-		cc->by_level = be16_to_cpu(mad->setting.control) & CONTROL_BY_LEVEL;
+		WRITE_ONCE(cc->by_level, be16_to_cpu(mad->setting.control) & CONTROL_BY_LEVEL);
 		for_each_set_bit(sl, &on, IPATH_SERVICE_LEVELS)
 			cc->levels[sl] = mad->setting.levels[sl];
 		WRITE_ONCE(cc->levels_on, on);

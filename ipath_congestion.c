@@ -13,13 +13,11 @@
 
 /* A flow may make up for a timer that was this late. */
 #define SLACK_NS	(100 * NSEC_PER_USEC)
-/* No departure is booked further ahead, so QPs that leave, or an old table, cost a flow little. */
-#define HORIZON_NS	(100 * NSEC_PER_MSEC)
 
 static struct ipath_throttle *throttle_of(struct ipath_qp *qp, struct ipath_congestion *cc,
 					  unsigned int sl, ktime_t now)
 {
-	struct ipath_throttle *throttle = cc->by_level ? &cc->throttles[sl] : &qp->s_throttle;
+	struct ipath_throttle *throttle = cc->by_level ? &cc->paced[sl].throttle : &qp->s_throttle;
 	const struct ipath_cc_level *level = &cc->levels[sl];
 	u32 period = be16_to_cpu(level->timer) * IPATH_CC_TICK;
 	u64 steps = period ? div_u64(ktime_sub(now, throttle->recovered), period) : 0;
@@ -36,45 +34,82 @@ static struct ipath_throttle *throttle_of(struct ipath_qp *qp, struct ipath_cong
 	return throttle;
 }
 
-/* Returns the packet's departure and charges its flow, or else returns when to ask again. */
-static ktime_t book(struct ipath_qp *qp, const struct ipath_outgoing *out, unsigned int sl,
-		    ktime_t now)
+static unsigned int paced_room(struct ipath_turn_queue *turns, unsigned int *depth)
+{
+	struct ipath_paced_level *level = container_of(turns, struct ipath_paced_level, turns);
+	ktime_t next = READ_ONCE(level->throttle.next);
+
+	*depth = 1;
+	if (!ktime_before(ktime_get(), next))
+		return 1;
+	hrtimer_start(&level->timer, next, HRTIMER_MODE_ABS);
+	return 0;
+}
+
+static enum hrtimer_restart pause_ended(struct hrtimer *timer)
+{
+	ipath_turns_advance(&container_of(timer, struct ipath_paced_level, timer)->turns);
+	return HRTIMER_NORESTART;
+}
+
+void ipath_congestion_init(struct ipath_congestion *cc)
+{
+	unsigned int sl;
+
+	spin_lock_init(&cc->lock);
+	for (sl = 0; sl < IPATH_SERVICE_LEVELS; sl++) {
+		ipath_turns_init(&cc->paced[sl].turns, paced_room);
+		hrtimer_setup(&cc->paced[sl].timer, pause_ended, CLOCK_MONOTONIC, HRTIMER_MODE_ABS);
+	}
+}
+
+void ipath_congestion_stop(struct ipath_congestion *cc)
+{
+	unsigned int sl;
+
+	for (sl = 0; sl < IPATH_SERVICE_LEVELS; sl++)
+		hrtimer_cancel(&cc->paced[sl].timer);
+}
+
+/* Starts the pause that follows a packet. */
+static void charge(struct ipath_qp *qp, const struct ipath_outgoing *out, unsigned int sl)
 {
 	/* A byte takes 4 ns at 2.5 Gb/s. */
 	u64 packet_ns = 4 * ipath_frame_bytes(&out->frame) / READ_ONCE(out->port->rate);
 	struct ipath_congestion *cc = &out->port->congestion;
 	struct ipath_throttle *throttle;
-	ktime_t when;
+	ktime_t now = ktime_get();
 
 	spin_lock(&cc->lock);
 	throttle = throttle_of(qp, cc, sl, now);
-	when = ktime_sub_ns(throttle->next, HORIZON_NS);
-	if (!ktime_before(now, when)) {
-		u64 period = ipath_cct_period(cc->table[throttle->index], packet_ns);
-
-		when = max(throttle->next, ktime_sub_ns(now, SLACK_NS));
-		throttle->next = ktime_add_ns(when, period);
-		qp->s_departures[out->request] = when;
-	}
+	WRITE_ONCE(throttle->next,
+		   ktime_add_ns(max(throttle->next, ktime_sub_ns(now, SLACK_NS)),
+				ipath_cct_period(cc->table[throttle->index], packet_ns)));
 	spin_unlock(&cc->lock);
-	return when;
 }
 
 /*
- * Returns whether the packet must wait. If so, the QP's alarm is set. A booking
- * stands until the caller has sent the packet and cleared it, and RC's requester
- * and responder have one each. So all who share a flow take turns, and a packet
- * that finds no room pays once.
+ * Returns whether the packet must wait. If so, the QP's tasklet will run. The caller
+ * clears s_paid once the packet has gone, so one that finds no room pays only once.
  */
 bool ipath_congestion_holds(struct ipath_qp *qp, const struct ipath_outgoing *out, unsigned int sl)
 {
-	ktime_t now = ktime_get();
-	ktime_t when = qp->s_departures[out->request] ?: book(qp, out, sl, now);
+	struct ipath_congestion *cc = &out->port->congestion;
 
-	if (!ktime_before(now, when))
+	if (qp->s_paid)
 		return false;
-	ipath_send_alarm(qp, when);
-	return true;
+
+	if (READ_ONCE(cc->by_level)) {
+		if (!ipath_turn_take(&qp->s_pace, &cc->paced[sl].turns))
+			return true;
+		qp->s_pace.left--;
+	} else if (ktime_before(ktime_get(), qp->s_throttle.next)) {
+		ipath_send_alarm(qp, qp->s_throttle.next);
+		return true;
+	}
+	charge(qp, out, sl);
+	qp->s_paid = true;
+	return false;
 }
 
 static void log_event(struct ipath_congestion *cc, const struct ipath_qp *qp,

@@ -5,9 +5,10 @@
 #ifndef IPATH_CONGESTION_H
 #define IPATH_CONGESTION_H
 
-#include <linux/ktime.h>
+#include <linux/hrtimer.h>
 #include <linux/spinlock.h>
 
+#include "ipath_turn.h"
 #include "ipath_wire.h"
 
 #define IPATH_CCT_BLOCK		64
@@ -20,8 +21,15 @@
 /* How far a flow, which is a QP or a service level, has been slowed down. */
 struct ipath_throttle {
 	ktime_t recovered;	/* when @index last had its step down */
-	ktime_t next;		/* the earliest time that is not booked */
+	ktime_t next;		/* when its next packet may go; also read without the lock */
 	u16 index;
+};
+
+/* A service level as one flow. Its QPs take turns of one packet. */
+struct ipath_paced_level {
+	struct ipath_throttle throttle;
+	struct ipath_turn_queue turns;
+	struct hrtimer timer;
 };
 
 /* The next two are as in their attributes. */
@@ -42,14 +50,14 @@ struct ipath_cc_event {
 };
 
 struct ipath_congestion {
-	/* For all of it. */
+	/* For all of it, but the queues and timers. */
 	spinlock_t lock;
 	u16 levels_on;		/* a bit for each service level; also read without the lock */
-	bool by_level;
+	bool by_level;		/* likewise */
 	u16 limit;
 	u16 table[IPATH_CCT_BLOCKS * IPATH_CCT_BLOCK];
 	struct ipath_cc_level levels[IPATH_SERVICE_LEVELS];
-	struct ipath_throttle throttles[IPATH_SERVICE_LEVELS];
+	struct ipath_paced_level paced[IPATH_SERVICE_LEVELS];
 
 	u16 event_count;
 	u16 event_levels;

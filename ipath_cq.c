@@ -13,8 +13,8 @@
 
 #include "ipath_transport.h"
 
-/* Entries that a purge handles in one hold of the lock. */
-#define PURGE_BATCH		64
+/* Entries that a purge or a poll handles in one hold of the lock. */
+#define ENTRY_BATCH		64
 #define NOTIFY_POLL_US		50
 
 /* User space has its own number for IB_WC_WITH_INVALIDATE. */
@@ -55,6 +55,25 @@ static void schedule_notify(void *data)
 	tasklet_schedule(&cq->notify);
 }
 
+static void schedule_notify_in_work(struct work_struct *work)
+{
+	local_bh_disable();
+	schedule_notify(container_of(work, struct ipath_cq, call_work));
+	local_bh_enable();
+}
+
+/* Has the tasklet run on the vector's CPU, or here if that is offline. */
+static void notify_on_vector(struct ipath_cq *cq)
+{
+	if (cq->cpu == smp_processor_id())
+		schedule_notify(cq);
+	/* There a cross-CPU call may raise no softirq. */
+	else if (IS_ENABLED(CONFIG_PREEMPT_RT))
+		queue_work_on(cq->cpu, system_highpri_wq, &cq->call_work);
+	else if (smp_call_function_single_async(cq->cpu, &cq->call))
+		schedule_notify(cq);
+}
+
 static void produce(struct ipath_cq *cq, void *slot, const struct ib_wc *wc, bool solicited)
 {
 	if (is_user(cq))
@@ -67,15 +86,30 @@ static void produce(struct ipath_cq *cq, void *slot, const struct ib_wc *wc, boo
 	    !(cq->armed && (solicited || wc->status != IB_WC_SUCCESS)))
 		return;
 	cq->armed = 0;
-	/* The call fails if the vector's CPU is offline. */
-	if (!cq->notifications++ &&
-	    (cq->cpu == smp_processor_id() || smp_call_function_single_async(cq->cpu, &cq->call)))
-		schedule_notify(cq);
+	if (!cq->notifications++)
+		notify_on_vector(cq);
 }
 
 static bool is_full(const struct ipath_cq *cq)
 {
 	return !is_user(cq) && ipath_ring_ready(&cq->ring) - cq->flushes >= cq->ibcq.cqe;
+}
+
+/* The first loss fails all of the CQ's QPs, and a later one the QP that has been started anew. */
+static void lose_entry(struct ipath_cq *cq, const struct ib_wc *wc)
+{
+	struct ipath_wakers *wakers = to_ipath_qp(wc->qp)->wakers;
+
+	if (!cq->overflowed)
+		list_splice_tail_init(&cq->members, &cq->victims);
+	else if (wc->status == IB_WC_WR_FLUSH_ERR)
+		return;
+	else if (wc->qp->send_cq == &cq->ibcq)
+		list_move_tail(&wakers->send_cq.link, &cq->victims);
+	else
+		list_move_tail(&wakers->recv_cq.link, &cq->victims);
+	cq->overflowed = true;
+	queue_work(to_ipath(cq->ibcq.device)->events, &cq->error_work);
 }
 
 /* Returns false if the entry is lost. A CQ that has overflowed takes no more. */
@@ -87,28 +121,26 @@ bool ipath_cq_add(struct ib_cq *ibcq, const struct ib_wc *wc, bool solicited)
 
 	spin_lock_irqsave(&cq->lock, flags);
 	slot = cq->overflowed || is_full(cq) ? NULL : ipath_ring_reserve(&cq->ring);
-	if (slot) {
+	if (slot)
 		produce(cq, slot, wc, solicited);
-	} else {
-		cq->overflowed = true;
-		queue_work(to_ipath(ibcq->device)->events, &cq->error_work);
-	}
+	else
+		lose_entry(cq, wc);
 	spin_unlock_irqrestore(&cq->lock, flags);
 	return slot;
 }
 
 /*
  * For every entry whose status is IB_WC_WR_FLUSH_ERR. Returns false if it must be
- * offered again; the send loop of @waiter's QP then runs once there is room. A
+ * offered again; the send loop of @member's QP then runs once there is room. A
  * kernel CQ takes flushes even after an overflow, since ib_drain_qp() waits for one.
  */
-bool ipath_cq_add_flush(struct ib_cq *ibcq, const struct ib_wc *wc, struct ipath_cq_waiter *waiter)
+bool ipath_cq_add_flush(struct ib_cq *ibcq, const struct ib_wc *wc, struct ipath_cq_member *member)
 {
 	struct ipath_cq *cq = to_ipath_cq(ibcq);
 	unsigned long flags;
 	void *slot;
 
-	if (waiter->qp->user) {
+	if (member->qp->user) {
 		ipath_cq_add(ibcq, wc, false);
 		return true;
 	}
@@ -116,11 +148,11 @@ bool ipath_cq_add_flush(struct ib_cq *ibcq, const struct ib_wc *wc, struct ipath
 	spin_lock_irqsave(&cq->lock, flags);
 	slot = cq->flushes < ibcq->cqe ? ipath_ring_reserve(&cq->ring) : NULL;
 	if (slot) {
-		list_del_init(&waiter->link);
+		list_del_init(&member->wait_link);
 		cq->flushes++;
 		produce(cq, slot, wc, false);
-	} else if (list_empty(&waiter->link)) {
-		list_add_tail(&waiter->link, &cq->waiters);
+	} else if (list_empty(&member->wait_link)) {
+		list_add_tail(&member->wait_link, &cq->waiters);
 	}
 	spin_unlock_irqrestore(&cq->lock, flags);
 	return slot;
@@ -141,6 +173,23 @@ static void notify(struct tasklet_struct *tasklet)
 		cq->ibcq.comp_handler(&cq->ibcq, cq->ibcq.cq_context);
 }
 
+static bool fail_next_victim(struct ipath_cq *cq)
+{
+	struct ipath_cq_member *member;
+
+	mutex_lock(&cq->mutex);
+	spin_lock_irq(&cq->lock);
+	member = list_first_entry_or_null(&cq->victims, struct ipath_cq_member, link);
+	if (member)
+		list_move_tail(&member->link, &cq->members);
+	spin_unlock_irq(&cq->lock);
+
+	if (member)
+		ipath_qp_fail_fatally(member->qp);
+	mutex_unlock(&cq->mutex);
+	return member;
+}
+
 static void report_overflow(struct work_struct *work)
 {
 	struct ipath_cq *cq = container_of(work, struct ipath_cq, error_work);
@@ -158,7 +207,8 @@ static void report_overflow(struct work_struct *work)
 	if (!cq->error_reported && ibcq->event_handler)
 		ibcq->event_handler(&event, ibcq->cq_context);
 	cq->error_reported = true;
-	ipath_qps_fail_on_cq(to_ipath(ibcq->device), ibcq);
+	while (fail_next_victim(cq))
+		cond_resched();
 }
 
 static void consume(struct ipath_cq *cq, const struct ib_wc *entry)
@@ -170,12 +220,12 @@ static void consume(struct ipath_cq *cq, const struct ib_wc *entry)
 /* One is enough: it adds an entry, whose poll wakes the next, or else its purge does. */
 static void wake_waiter(struct ipath_cq *cq)
 {
-	struct ipath_cq_waiter *waiter;
+	struct ipath_cq_member *member;
 
-	waiter = list_first_entry_or_null(&cq->waiters, struct ipath_cq_waiter, link);
-	if (waiter && cq->flushes < cq->ibcq.cqe) {
-		list_del_init(&waiter->link);
-		ipath_send_schedule(waiter->qp);
+	member = list_first_entry_or_null(&cq->waiters, struct ipath_cq_member, wait_link);
+	if (member && cq->flushes < cq->ibcq.cqe) {
+		list_del_init(&member->wait_link);
+		ipath_send_schedule(member->qp);
 	}
 }
 
@@ -183,6 +233,7 @@ int ipath_poll_cq(struct ib_cq *ibcq, int most, struct ib_wc *wc)
 {
 	struct ipath_cq *cq = to_ipath_cq(ibcq);
 	const struct ib_wc *entry;
+	unsigned int steps = 0;
 	unsigned long flags;
 	int count = 0;
 
@@ -195,6 +246,11 @@ int ipath_poll_cq(struct ib_cq *ibcq, int most, struct ib_wc *wc)
 		if (entry->qp)
 			wc[count++] = *entry;
 		consume(cq, entry);
+
+		if (!(++steps % ENTRY_BATCH)) {
+			spin_unlock_irqrestore(&cq->lock, flags);
+			spin_lock_irqsave(&cq->lock, flags);
+		}
 	}
 	wake_waiter(cq);
 	spin_unlock_irqrestore(&cq->lock, flags);
@@ -209,7 +265,7 @@ static struct ib_wc *entry_at(const struct ipath_ring *ring, u32 position)
 
 static void pause_purge(struct ipath_cq *cq, u32 steps) __must_hold(&cq->lock)
 {
-	if (steps % PURGE_BATCH)
+	if (steps % ENTRY_BATCH)
 		return;
 	spin_unlock_irq(&cq->lock);
 	cond_resched();
@@ -245,20 +301,43 @@ static void remove_entries(struct ipath_cq *cq, const struct ib_qp *ibqp) __must
  * Takes all that refers to a QP in the reset state out of a kernel CQ: its owner
  * may now free the QP, and whatever the entries stand for. Sleeps.
  */
-void ipath_cq_purge(struct ib_cq *ibcq, struct ipath_cq_waiter *waiter)
+void ipath_cq_purge(struct ib_cq *ibcq, struct ipath_cq_member *member)
 {
 	struct ipath_cq *cq = to_ipath_cq(ibcq);
 
-	if (waiter->qp->user)
+	if (member->qp->user)
 		return;
 
-	mutex_lock(&cq->move_mutex);
+	mutex_lock(&cq->mutex);
 	spin_lock_irq(&cq->lock);
-	list_del_init(&waiter->link);
-	remove_entries(cq, &waiter->qp->ibqp);
+	list_del_init(&member->wait_link);
+	remove_entries(cq, &member->qp->ibqp);
 	wake_waiter(cq);
 	spin_unlock_irq(&cq->lock);
-	mutex_unlock(&cq->move_mutex);
+	mutex_unlock(&cq->mutex);
+}
+
+void ipath_cq_join(struct ib_cq *ibcq, struct ipath_cq_member *member, struct ipath_qp *qp)
+{
+	struct ipath_cq *cq = to_ipath_cq(ibcq);
+
+	member->qp = qp;
+	INIT_LIST_HEAD(&member->wait_link);
+	spin_lock_irq(&cq->lock);
+	list_add_tail(&member->link, &cq->members);
+	spin_unlock_irq(&cq->lock);
+}
+
+/* For a QP in the reset state. Sleeps. */
+void ipath_cq_leave(struct ib_cq *ibcq, struct ipath_cq_member *member)
+{
+	struct ipath_cq *cq = to_ipath_cq(ibcq);
+
+	mutex_lock(&cq->mutex);
+	spin_lock_irq(&cq->lock);
+	list_del(&member->link);
+	spin_unlock_irq(&cq->lock);
+	mutex_unlock(&cq->mutex);
 }
 
 int ipath_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags)
@@ -290,6 +369,12 @@ static int make_ring(struct ipath_ring *ring, int entries, struct ib_udata *udat
 	return err;
 }
 
+/* IB_POLL_SOFTIRQ is 0, so @wc must tell that the core polls this CQ. */
+static bool is_polled_in_softirq(const struct ib_cq *ibcq)
+{
+	return ibcq->poll_ctx == IB_POLL_SOFTIRQ && ibcq->wc;
+}
+
 int ipath_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 		    struct uverbs_attr_bundle *attrs)
 {
@@ -309,13 +394,20 @@ int ipath_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 		return err;
 	}
 
+	/* irq_poll would corrupt its list; see schedule_batch() of ipath_context.c. */
+	if (IS_ENABLED(CONFIG_PREEMPT_RT) && is_polled_in_softirq(ibcq))
+		ibcq->poll_ctx = IB_POLL_WORKQUEUE;
+
 	ibcq->cqe = attr->cqe;
 	/* Kernel users count on vectors that wrap round. */
 	cq->cpu = cpumask_nth(attr->comp_vector % num_present_cpus(), cpu_present_mask);
 	spin_lock_init(&cq->lock);
-	mutex_init(&cq->move_mutex);
+	mutex_init(&cq->mutex);
+	INIT_LIST_HEAD(&cq->members);
+	INIT_LIST_HEAD(&cq->victims);
 	INIT_LIST_HEAD(&cq->waiters);
 	INIT_CSD(&cq->call, schedule_notify, cq);
+	INIT_WORK(&cq->call_work, schedule_notify_in_work);
 	tasklet_setup(&cq->notify, notify);
 	INIT_WORK(&cq->error_work, report_overflow);
 	return 0;
@@ -332,7 +424,7 @@ int ipath_resize_cq(struct ib_cq *ibcq, unsigned int entries, struct ib_udata *u
 	if (err)
 		return err;
 
-	mutex_lock(&cq->move_mutex);
+	mutex_lock(&cq->mutex);
 	do {
 		cond_resched();
 		spin_lock_irqsave(&cq->lock, flags);
@@ -344,7 +436,7 @@ int ipath_resize_cq(struct ib_cq *ibcq, unsigned int entries, struct ib_udata *u
 			ibcq->cqe = entries;
 		spin_unlock_irqrestore(&cq->lock, flags);
 	} while (err == -EAGAIN);
-	mutex_unlock(&cq->move_mutex);
+	mutex_unlock(&cq->mutex);
 
 	ipath_ring_destroy(&ring);
 	return err;
@@ -368,15 +460,13 @@ int ipath_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 	/* A call may still be on its way to the vector's CPU. */
 	while (is_notifying(cq))
 		fsleep(NOTIFY_POLL_US);
+	flush_work(&cq->call_work);
 	tasklet_kill(&cq->notify);
 	/* ib_free_cq() has cancelled its work, but a late handler has queued it again. */
 	if (ibcq->poll_ctx == IB_POLL_WORKQUEUE || ibcq->poll_ctx == IB_POLL_UNBOUND_WORKQUEUE)
 		cancel_work_sync(&ibcq->work);
-	/*
-	 * The core's softirq lets ib_free_cq() go on, and only then arms the CQ once
-	 * more. IB_POLL_SOFTIRQ is 0, so @wc must tell that the core polls this CQ.
-	 */
-	if (ibcq->poll_ctx == IB_POLL_SOFTIRQ && ibcq->wc)
+	/* The core's softirq lets ib_free_cq() go on, and only then arms the CQ once more. */
+	if (is_polled_in_softirq(ibcq))
 		synchronize_rcu();
 	ipath_ring_destroy(&cq->ring);
 	atomic_dec(&to_ipath(ibcq->device)->cq_count);

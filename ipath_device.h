@@ -17,6 +17,7 @@
 
 #include "chip/chip.h"
 #include "ipath_congestion.h"
+#include "ipath_turn.h"
 #include "ipath_wire.h"
 
 #define IPATH_PKEYS		128
@@ -49,6 +50,7 @@ enum ipath_stat {
 	IPATH_FECNS_RECEIVED,
 	IPATH_BECNS_SENT,
 	IPATH_BECNS_RECEIVED,
+	IPATH_FORWARDED_PACKETS,
 	IPATH_STATS
 };
 
@@ -66,28 +68,43 @@ enum {
 	IPATH_PMA_COUNTERS
 };
 
-/* A receive context. See ipath_rx.c for who owns it. */
+/* Why a packet is in a context's software queue. */
+enum ipath_queued_kind {
+	IPATH_QUEUED_IN_TURN,		/* loopback */
+	IPATH_QUEUED_LONE,		/* loopback that is small and needs no turn, as with PIO */
+	IPATH_QUEUED_ACK,		/* loopback from a receive context */
+	IPATH_QUEUED_FORWARDED,		/* from another context, or our own multicast */
+	IPATH_QUEUED_KINDS
+};
+
+/* A receive context. See ipath_context.c for who owns it. */
 struct ipath_rx {
 	atomic_t state;
-	bool paused;
-	/* Held from a pause to its end. */
-	struct mutex pause_mutex;
 	struct ipath_port *port;
 	struct ipath_context *context;
 	struct irq_poll poll;
+	struct work_struct batch_work;	/* in its place, on PREEMPT_RT */
 
-	/* The owner's. */
+	/* The owner's. The pointers are NULL, or what this batch has found. */
 	struct list_head acks;		/* QPs that owe an ACK at the end of the batch */
-	struct ipath_qp *qp;		/* the last that this batch has found, or NULL */
+	struct ipath_qp *qp;
+	struct ipath_qp *migrated;	/* one that another context should own */
+	struct ipath_mr *region;	/* with a reference */
 	unsigned int work;		/* done in this batch */
+	bool made_room;			/* for loopback */
 	bool must_arm;
 
-	/* For the rest: work that does not come from the chip. */
+	/* For work that does not come from the chip. The numbers and flags are read without it. */
 	spinlock_t queue_lock ____cacheline_aligned;
-	struct list_head packets;
+	struct list_head packets[2];	/* loopback, and forwarded */
 	struct list_head flushes;
-	unsigned int packet_count;
-	bool flush_wanted;
+	struct list_head calls;
+	unsigned int queued[IPATH_QUEUED_KINDS];
+	bool has_packets[2];
+	bool has_flushes;
+	bool has_calls;
+
+	struct ipath_turn_queue turns;
 } ____cacheline_aligned;
 
 /* An M_Key or a CC_Key. */
@@ -167,8 +184,9 @@ struct ipath_port {
 	struct ipath_traps traps;
 	struct ipath_congestion congestion;
 
-	/* QPs that wait for the SDMA engine, under the device's wait_lock. */
-	struct list_head room_waiters;
+	struct ipath_turn_queue sdma_turns;
+	/* For @ticket_waiters, the QPs that wait for a packet of theirs, oldest ticket first. */
+	spinlock_t ticket_lock;
 	struct list_head ticket_waiters;
 
 	struct ipath_rx rx[IPATH_MAX_CONTEXTS];
@@ -191,11 +209,13 @@ struct ipath_mcast_table {
 	unsigned int member_count;
 };
 
-/* Whether a CPU is using objects that it found without a lock. See ipath_fence(). */
-struct ipath_section {
-	unsigned int depth;
-	unsigned int generation;
-	struct ipath_mr *region;	/* the last that an open section has found, or NULL */
+/* User QPs in the error state. */
+struct ipath_rq_watcher {
+	/* For the lists. */
+	spinlock_t lock;
+	struct list_head recent;
+	struct list_head idle;
+	struct delayed_work work;
 };
 
 struct ipath_device {
@@ -203,8 +223,8 @@ struct ipath_device {
 	struct device *parent;
 	struct ipath_chip *chip;
 	struct ipath_chip_info info;
-	struct ipath_section __percpu *sections;
 	struct workqueue_struct *events;
+	struct workqueue_struct *batches;	/* on PREEMPT_RT */
 	__be64 system_guid;
 	bool diagnostics_on;		/* for the receive path */
 
@@ -223,8 +243,7 @@ struct ipath_device {
 	atomic_t srq_count;
 	atomic_t qp_count;
 
-	/* For the ports' lists of waiting QPs. */
-	spinlock_t wait_lock;
+	struct ipath_rq_watcher rq_watcher;
 
 	struct ipath_port ports[IPATH_MAX_PORTS];
 };
@@ -266,10 +285,8 @@ static inline bool ipath_congestion_on(const struct ipath_port *port, unsigned i
 	return READ_ONCE(port->congestion.levels_on) & BIT(sl);
 }
 
-/* ipath_fence.c */
-void ipath_section_enter(struct ipath_device *dev);
-void ipath_section_leave(struct ipath_device *dev);
-void ipath_fence(struct ipath_device *dev);
+/* ipath_context.c */
+void ipath_rx_synchronize(struct ipath_device *dev);
 
 /* ipath_port.c */
 int ipath_port_init(struct ipath_device *dev, unsigned int index);
@@ -291,6 +308,9 @@ int ipath_get_port_immutable(struct ib_device *ibdev, u32 port_num,
 			     struct ib_port_immutable *immutable);
 int ipath_query_gid(struct ib_device *ibdev, u32 port_num, int index, union ib_gid *gid);
 int ipath_query_pkey(struct ib_device *ibdev, u32 port_num, u16 index, u16 *pkey);
+
+/* ipath_rq_watch.c */
+void ipath_rq_watcher_init(struct ipath_rq_watcher *watcher);
 
 /* ipath_stats.c */
 const char *ipath_stat_name(enum ipath_stat stat);

@@ -16,15 +16,17 @@ static const struct pci_device_id ipath_ids[] = {
 };
 MODULE_DEVICE_TABLE(pci, ipath_ids);
 
+static void destroy_workqueues(struct ipath_device *dev)
+{
+	if (dev->batches)
+		destroy_workqueue(dev->batches);
+	destroy_workqueue(dev->events);
+}
+
 static int transport_init(struct ipath_device *dev)
 {
 	unsigned int i;
 	int err;
-
-	spin_lock_init(&dev->wait_lock);
-	dev->sections = devm_alloc_percpu(dev->parent, struct ipath_section);
-	if (!dev->sections)
-		return -ENOMEM;
 
 	for (i = 0; i < dev->info.ports; i++) {
 		err = ipath_port_init(dev, i);
@@ -37,7 +39,15 @@ static int transport_init(struct ipath_device *dev)
 	if (!dev->events)
 		return -ENOMEM;
 
+	if (IS_ENABLED(CONFIG_PREEMPT_RT)) {
+		dev->batches = alloc_workqueue("ipath_rx", WQ_MEM_RECLAIM | WQ_UNBOUND, 0);
+		err = -ENOMEM;
+		if (!dev->batches)
+			goto err_events;
+	}
+
 	ipath_qps_init(dev);
+	ipath_rq_watcher_init(&dev->rq_watcher);
 	err = ipath_keys_init(&dev->keys);
 	if (err)
 		goto err_events;
@@ -49,17 +59,18 @@ static int transport_init(struct ipath_device *dev)
 err_keys:
 	ipath_keys_destroy(&dev->keys);
 err_events:
-	destroy_workqueue(dev->events);
+	destroy_workqueues(dev);
 	return err;
 }
 
 static void transport_destroy(struct ipath_device *dev)
 {
+	cancel_delayed_work_sync(&dev->rq_watcher.work);
 	ipath_ports_drain(dev);
 	ipath_mcast_destroy(&dev->mcast);
 	ipath_keys_destroy(&dev->keys);
 	xa_destroy(&dev->qps);
-	destroy_workqueue(dev->events);
+	destroy_workqueues(dev);
 }
 
 static int add_device(struct pci_dev *pdev)
@@ -162,8 +173,8 @@ static int ipath_suspend(struct device *device)
 	if (!dev)
 		return 0;
 	ipath_ports_disable(dev);
-	/* A sender may have found its port Active just before. */
-	ipath_fence(dev);
+	/* A sender may have found its port Active just before. Its spinlock makes it a reader. */
+	synchronize_rcu();
 	ipath_chip_suspend(dev->chip);
 	ipath_ports_rewind(dev);
 	return 0;

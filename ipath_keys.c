@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * The table of lkeys and rkeys, and every access to registered memory. Accesses
- * run inside a section, in any context, and hold nothing once they return.
+ * run in any context. A receive batch or a turn of the send loop keeps a reference
+ * to the last region that it has used, since the next packet is likely to need it.
  *
  * A region's index is a serial number under a secret permutation: it returns
  * only after 2^24 others, and tells nothing about the next.
@@ -55,6 +56,9 @@ int ipath_key_add(struct ipath_device *dev, struct ipath_mr *mr)
 	struct ipath_key_table *table = &dev->keys;
 	int err = -EEXIST;
 
+	refcount_set(&mr->users, 1);
+	init_completion(&mr->unused);
+
 	mutex_lock(&table->lock);
 	if (table->count == IPATH_MAX_MR)
 		err = -ENOMEM;
@@ -85,28 +89,33 @@ void ipath_key_remove(struct ipath_device *dev, struct ipath_mr *mr)
 	table->count--;
 	mutex_unlock(&table->lock);
 
-	ipath_fence(dev);
-	for (i = 0; i < dev->info.ports && mr->kind != IPATH_MR_FAST; i++)
-		ipath_sdma_wait(dev->chip, ipath_sdma_newest(dev->chip, i));
+	if (!refcount_dec_and_test(&mr->users))
+		wait_for_completion(&mr->unused);
+	for (i = 0; i < dev->info.ports; i++)
+		ipath_sdma_recall(dev->chip, mr->tickets[i]);
 }
 
-static struct ipath_mr *look_up(struct ipath_device *dev, u32 index)
+static struct ipath_mr *hold_region(struct ipath_device *dev, struct ipath_mr **held, u32 index)
 {
-	struct ipath_mr *mr = rhashtable_lookup(&dev->keys.regions, &index, table_params);
+	struct ipath_mr *mr;
 
-	this_cpu_write(dev->sections->region, mr);
-	return mr;
+	ipath_region_release(held);
+	rcu_read_lock();
+	mr = rhashtable_lookup(&dev->keys.regions, &index, table_params);
+	if (mr && refcount_inc_not_zero(&mr->users))
+		*held = mr;
+	rcu_read_unlock();
+	return *held;
 }
 
-/* The packets of a message follow each other, and a region lasts as long as the section. */
-static __always_inline struct ipath_mr *find(const struct ib_pd *pd, u32 key)
+static __always_inline struct ipath_mr *find(const struct ib_pd *pd, struct ipath_mr **held,
+					     u32 key)
 {
-	struct ipath_device *dev = to_ipath(pd->device);
-	struct ipath_mr *mr = this_cpu_read(dev->sections->region);
 	u32 index = FIELD_GET(IPATH_KEY_INDEX, key);
+	struct ipath_mr *mr = *held;
 
 	if (!mr || mr->index != index)
-		mr = look_up(dev, index);
+		mr = hold_region(to_ipath(pd->device), held, index);
 	return mr && mr->pd == pd ? mr : NULL;
 }
 
@@ -156,7 +165,7 @@ static __always_inline int walk(const struct ipath_span *span, u32 length, visit
 			continue;
 		}
 		piece = min(length, sge->length - skip);
-		mr = find(span->pd, sge->lkey);
+		mr = find(span->pd, span->held, sge->lkey);
 		if (!mr || check_add_overflow(sge->addr, (u64)skip, &address))
 			return -EACCES;
 
@@ -213,6 +222,7 @@ int ipath_span_write(const struct ipath_span *span, const void *from, u32 length
 }
 
 struct fragment_list {
+	const struct ipath_mr *region;
 	struct kvec *next;
 	struct kvec *end;
 };
@@ -226,17 +236,25 @@ static bool gather_piece(void *state, const struct ipath_mr *mr, void *memory, u
 		return false;
 	if (mr->kind == IPATH_MR_DMA && !virt_addr_valid(memory))
 		return false;
+	/* Only the last region is held until it has the packets' ticket. */
+	if (list->region && list->region != mr)
+		return false;
+	list->region = mr;
 	*list->next++ = (struct kvec){ memory, length };
 	return true;
 }
 
-/* Lists @length bytes for the chip to read in place. Returns @fragments, or NULL if it may not. */
-struct kvec *ipath_span_gather(const struct ipath_span *span, u32 length, struct kvec *fragments,
-			       unsigned int room)
+/* Gives @gather @length bytes for the chip to read in place, if it may. */
+bool ipath_span_gather(const struct ipath_span *span, u32 length, struct ipath_gather *gather,
+		       struct kvec *fragments, unsigned int room)
 {
-	struct fragment_list list = { fragments, fragments + room };
+	struct fragment_list list = { NULL, fragments, fragments + room };
 
-	return walk(span, length, gather_piece, &list) ? NULL : fragments;
+	if (walk(span, length, gather_piece, &list))
+		return false;
+	gather->fragments = fragments;
+	gather->tickets = (*span->held)->tickets;
+	return true;
 }
 
 struct atomic_request {
@@ -270,9 +288,10 @@ int ipath_span_atomic(const struct ipath_span *span, bool add, u64 operand, u64 
 }
 
 /* Makes the pages of the last ipath_map_mr_sg() reachable through @key, at @iova. */
-int ipath_key_register(const struct ib_pd *pd, u32 key, int access, u64 iova)
+int ipath_key_register(const struct ib_pd *pd, struct ipath_mr **held, u32 key, int access,
+		       u64 iova)
 {
-	struct ipath_mr *mr = find(pd, key);
+	struct ipath_mr *mr = find(pd, held, key);
 	unsigned long flags;
 
 	if (!mr || mr->kind != IPATH_MR_FAST)
@@ -291,9 +310,9 @@ int ipath_key_register(const struct ib_pd *pd, u32 key, int access, u64 iova)
  * Users change the key's low byte and map new pages before their invalidation
  * has run, so any key of a region that is not valid is accepted.
  */
-int ipath_key_invalidate(const struct ib_pd *pd, u32 key)
+int ipath_key_invalidate(const struct ib_pd *pd, struct ipath_mr **held, u32 key)
 {
-	struct ipath_mr *mr = find(pd, key);
+	struct ipath_mr *mr = find(pd, held, key);
 	unsigned long flags;
 	int err = 0;
 

@@ -25,6 +25,11 @@ struct ipath_mr {
 	u32 index;
 	enum ipath_mr_kind kind;
 	const struct ib_pd *pd;
+	/* The table's reference, and one for each batch or turn that is using the region. */
+	refcount_t users;
+	struct completion unused;
+	/* The newest packet that each port reads from here in place; under that ring's lock. */
+	u64 tickets[IPATH_MAX_PORTS];
 
 	/* For the rest of a fast region. Other regions never change. */
 	rwlock_t lock;
@@ -50,15 +55,28 @@ static inline struct ipath_mr *to_ipath_mr(struct ib_mr *ibmr)
 
 /*
  * Memory that a work request or a packet names: the bytes of @sges from @offset
- * on. Its keys are looked up anew at each use, inside a section.
+ * on. Its keys are checked anew at each use.
  */
 struct ipath_span {
 	const struct ib_pd *pd;
+	struct ipath_mr **held;	/* the one region to which this batch or turn has a reference */
 	const struct ib_sge *sges;
 	unsigned int count;
 	u32 offset;
 	int access;		/* the rights that the regions must grant */
 };
+
+/* At the end of a batch or a turn. */
+static inline void ipath_region_release(struct ipath_mr **held)
+{
+	struct ipath_mr *mr = *held;
+
+	if (!mr)
+		return;
+	*held = NULL;
+	if (refcount_dec_and_test(&mr->users))
+		complete(&mr->unused);
+}
 
 /* ipath_keys.c. Each access fails with -EACCES. */
 int ipath_keys_init(struct ipath_key_table *table);
@@ -68,11 +86,12 @@ void ipath_key_remove(struct ipath_device *dev, struct ipath_mr *mr);
 int ipath_span_check(const struct ipath_span *span, u32 length);
 int ipath_span_read(const struct ipath_span *span, void *to, u32 length);
 int ipath_span_write(const struct ipath_span *span, const void *from, u32 length);
-struct kvec *ipath_span_gather(const struct ipath_span *span, u32 length, struct kvec *fragments,
-			       unsigned int room);
+bool ipath_span_gather(const struct ipath_span *span, u32 length, struct ipath_gather *gather,
+		       struct kvec *fragments, unsigned int room);
 int ipath_span_atomic(const struct ipath_span *span, bool add, u64 operand, u64 compare, u64 *old);
-int ipath_key_register(const struct ib_pd *pd, u32 key, int access, u64 iova);
-int ipath_key_invalidate(const struct ib_pd *pd, u32 key);
+int ipath_key_register(const struct ib_pd *pd, struct ipath_mr **held, u32 key, int access,
+		       u64 iova);
+int ipath_key_invalidate(const struct ib_pd *pd, struct ipath_mr **held, u32 key);
 
 /* ipath_mr.c */
 struct ib_mr *ipath_get_dma_mr(struct ib_pd *pd, int access);

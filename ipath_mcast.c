@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Multicast. The table holds one member for each attachment, hashed by group; a
- * group is nothing but its members. Delivery walks it inside a section.
+ * group is nothing but its members. A receive batch walks it without a lock.
  */
 #include <linux/rhashtable.h>
 
@@ -138,8 +138,8 @@ int ipath_detach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
 	if (!member)
 		return -EINVAL;
 
-	ipath_fence(qp->dev);
-	/* The hash table's own walks are not sections. */
+	ipath_rx_synchronize(qp->dev);
+	/* The hash table's own worker may be looking at it. */
 	kfree_rcu(member, rcu);
 	return 0;
 }

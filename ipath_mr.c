@@ -33,7 +33,7 @@ static void mr_free(struct ipath_mr *mr)
 {
 	ib_umem_release(mr->umem);
 	kvfree(mr->pages);
-	/* The hash table's own walks are not sections. */
+	/* A lookup may have found it, and be about to fail to take a reference. */
 	kfree_rcu(mr, rcu);
 }
 

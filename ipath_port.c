@@ -177,10 +177,9 @@ int ipath_port_init(struct ipath_device *dev, unsigned int index)
 	port->dev = dev;
 	port->index = index;
 	mutex_init(&port->mutex);
-	spin_lock_init(&port->congestion.lock);
+	ipath_congestion_init(&port->congestion);
 	ipath_traps_init(port);
-	INIT_LIST_HEAD(&port->room_waiters);
-	INIT_LIST_HEAD(&port->ticket_waiters);
+	ipath_send_init_port(port);
 
 	port->state = IB_PORT_DOWN;
 	port->commanded = IB_PORT_PHYS_STATE_POLLING;
@@ -210,9 +209,11 @@ void ipath_ports_drain(struct ipath_device *dev)
 {
 	unsigned int p, i;
 
-	for (p = 0; p < dev->info.ports; p++)
+	for (p = 0; p < dev->info.ports; p++) {
+		ipath_congestion_stop(&dev->ports[p].congestion);
 		for (i = 0; i < dev->info.contexts; i++)
 			ipath_rx_drain(&dev->ports[p].rx[i]);
+	}
 	/* A softirq still looks at a context after it has let go of it. */
 	synchronize_rcu();
 }

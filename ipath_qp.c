@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * The table of QPs, their creation and destruction, and their asynchronous
- * events. A QP that is found in the table lives until the section ends.
+ * events. A QP that is found in the table lives until the receive batch ends.
  */
 #include "ipath_transport.h"
 
@@ -20,10 +20,18 @@ struct ipath_qp *ipath_qp_find(struct ipath_port *port, u32 qpn)
 	return xa_load(&port->dev->qps, qpn);
 }
 
-/* Any context. Events of one type that have not been delivered yet merge. */
+/* Any context. Events keep their order, and merge with one of their type that is still waiting. */
 void ipath_qp_event(struct ipath_qp *qp, enum ib_event_type type)
 {
-	set_bit(type, &qp->events);
+	s64 events = atomic64_read(&qp->events);
+	unsigned int shift;
+
+	/* A QP has eight types of event, and none is 0. */
+	do {
+		for (shift = 0; (u8)(events >> shift); shift += BITS_PER_BYTE)
+			if ((u8)(events >> shift) == type)
+				return;
+	} while (!atomic64_try_cmpxchg(&qp->events, &events, events | (u64)type << shift));
 	queue_work(qp->dev->events, &qp->event_work);
 }
 
@@ -31,17 +39,15 @@ static void deliver_events(struct work_struct *work)
 {
 	struct ipath_qp *qp = container_of(work, struct ipath_qp, event_work);
 	struct ib_event event = { .device = qp->ibqp.device, .element.qp = &qp->ibqp };
-	unsigned long events = xchg(&qp->events, 0);
-	unsigned int type;
+	u64 events = atomic64_xchg(&qp->events, 0);
 
-	for_each_set_bit(type, &events, BITS_PER_LONG) {
-		event.event = type;
-		if (qp->ibqp.event_handler)
-			qp->ibqp.event_handler(&event, qp->ibqp.qp_context);
+	for (; events && qp->ibqp.event_handler; events >>= BITS_PER_BYTE) {
+		event.event = (u8)events;
+		qp->ibqp.event_handler(&event, qp->ibqp.qp_context);
 	}
 }
 
-static void fail_fatally(struct ipath_qp *qp)
+void ipath_qp_fail_fatally(struct ipath_qp *qp)
 {
 	spin_lock_irq(&qp->s_lock);
 	if (qp->state != IB_QPS_RESET && qp->state != IB_QPS_ERR) {
@@ -59,41 +65,10 @@ void ipath_qps_fail(struct ipath_device *dev)
 
 	mutex_lock(&dev->qp_mutex);
 	xa_for_each(&dev->qps, qpn, qp) {
-		fail_fatally(qp);
+		ipath_qp_fail_fatally(qp);
 		cond_resched();
 	}
 	mutex_unlock(&dev->qp_mutex);
-}
-
-static void fail_on_cq(struct ipath_qp *qp, struct ib_cq *ibcq)
-{
-	if (qp && (qp->ibqp.send_cq == ibcq || qp->ibqp.recv_cq == ibcq))
-		fail_fatally(qp);
-}
-
-/* Moves the QPs of a CQ that has overflowed to the error state. */
-void ipath_qps_fail_on_cq(struct ipath_device *dev, struct ib_cq *ibcq)
-{
-	struct ipath_qp *qp;
-	unsigned long qpn;
-	unsigned int i;
-
-	mutex_lock(&dev->qp_mutex);
-	for (i = 0; i < dev->info.ports; i++)
-		for (qpn = 0; qpn < FIRST_QPN; qpn++)
-			fail_on_cq(rcu_dereference_protected(dev->ports[i].management_qps[qpn],
-							     lockdep_is_held(&dev->qp_mutex)),
-				   ibcq);
-	xa_for_each(&dev->qps, qpn, qp) {
-		fail_on_cq(qp, ibcq);
-		cond_resched();
-	}
-	mutex_unlock(&dev->qp_mutex);
-}
-
-static bool is_management(const struct ipath_qp *qp)
-{
-	return qp->ibqp.qp_type == IB_QPT_SMI || qp->ibqp.qp_type == IB_QPT_GSI;
 }
 
 /* Entries that kept the reserved numbers taken would make each lookup go through four levels. */
@@ -118,7 +93,7 @@ static int publish(struct ipath_qp *qp)
 	int err;
 
 	lockdep_assert_held(&dev->qp_mutex);
-	if (is_management(qp))
+	if (ipath_qp_is_management(qp))
 		err = rcu_access_pointer(port->management_qps[qpn]) ? -EBUSY : 0;
 	else
 		err = choose_number(dev, &qpn);
@@ -127,7 +102,7 @@ static int publish(struct ipath_qp *qp)
 
 	qp->ibqp.qp_num = qpn;
 	qp->owner = ipath_rx_of(port, qpn);
-	if (is_management(qp))
+	if (ipath_qp_is_management(qp))
 		rcu_assign_pointer(port->management_qps[qpn], qp);
 	else
 		xa_store(&dev->qps, qpn, qp, GFP_KERNEL);	/* allocates nothing */
@@ -242,6 +217,8 @@ int ipath_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_
 		return err;
 	}
 
+	ipath_cq_join(init->send_cq, &qp->wakers->send_cq, qp);
+	ipath_cq_join(init->recv_cq, &qp->wakers->recv_cq, qp);
 	init->cap = qp->cap;
 	return 0;
 }
@@ -255,18 +232,20 @@ int ipath_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 		return -EBUSY;
 
 	mutex_lock(&dev->qp_mutex);
-	if (is_management(qp))
+	if (ipath_qp_is_management(qp))
 		RCU_INIT_POINTER(ipath_qp_port(qp)->management_qps[ibqp->qp_num], NULL);
 	else
 		xa_erase(&dev->qps, ibqp->qp_num);
 	mutex_unlock(&dev->qp_mutex);
 
-	/* Its fence also waits for those who have found the QP. */
 	mutex_lock(&qp->state_mutex);
 	ipath_qp_reset(qp);
 	mutex_unlock(&qp->state_mutex);
 
-	cancel_work_sync(&qp->event_work);
+	/* A context that does not own the QP may have found it too. */
+	ipath_rx_synchronize(dev);
+	ipath_cq_leave(ibqp->send_cq, &qp->wakers->send_cq);
+	ipath_cq_leave(ibqp->recv_cq, &qp->wakers->recv_cq);
 	free_queues(qp);
 	atomic_dec(&dev->qp_count);
 	return 0;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A QP's state and attributes. Whoever changes them stops both sides first: the
- * receive context by pausing it, and the send side by taking s_lock.
+ * A QP's state and attributes. A verb has the QP's owner change them, between two
+ * batches and under s_lock, so that neither side is running.
  */
 #include "ipath_transport.h"
 
@@ -11,20 +11,42 @@
 /* So every value of max_rd_atomic is in range. */
 static_assert(IPATH_MAX_RD_ATOMIC == U8_MAX);
 
-static struct ipath_rx *stop_sides(struct ipath_qp *qp) __acquires(&qp->s_lock)
-{
-	struct ipath_rx *owner = qp->owner;
+/* What a verb hands to the QP's owner. */
+struct qp_change {
+	struct ipath_qp *qp;
+	void (*apply)(struct ipath_qp *qp, struct qp_change *request);
+	const struct ib_qp_attr *attr;
+	int mask;
+	struct ipath_response *ring;	/* to move the responses to, and then the old one */
+	unsigned int slots;
 
-	lockdep_assert_held(&qp->state_mutex);
-	ipath_rx_pause(owner);
-	spin_lock_irq(&qp->s_lock);
-	return owner;
+	/* The answer. */
+	bool applied;
+	bool allowed;
+	enum ib_qp_state next;
+	u64 ticket;
+};
+
+static void apply_change(struct ipath_rx *rx, void *argument)
+{
+	struct qp_change *request = argument;
+	struct ipath_qp *qp = request->qp;
+	unsigned long flags;
+
+	spin_lock_irqsave(&qp->s_lock, flags);
+	/* A QP that has migrated may have a new owner by now. */
+	request->applied = qp->owner == rx;
+	if (request->applied)
+		request->apply(qp, request);
+	request->ticket = qp->s_ticket;
+	spin_unlock_irqrestore(&qp->s_lock, flags);
 }
 
-static void start_sides(struct ipath_qp *qp, struct ipath_rx *owner) __releases(&qp->s_lock)
+static void make_change(struct qp_change *request)
 {
-	spin_unlock_irq(&qp->s_lock);
-	ipath_rx_resume(owner);
+	lockdep_assert_held(&request->qp->state_mutex);
+	while (!request->applied)
+		ipath_rx_call(READ_ONCE(request->qp->owner), apply_change, request);
 }
 
 /* Any context. Each side flushes its own queue. */
@@ -41,7 +63,7 @@ void ipath_qp_fail(struct ipath_qp *qp)
 	ipath_send_schedule(qp);
 }
 
-/* Any context. The owner stays; packets from another port are forwarded to it. */
+/* Any context. Packets from another port are forwarded to the owner, until it hands the QP on. */
 void ipath_qp_migrate(struct ipath_qp *qp)
 {
 	lockdep_assert_held(&qp->s_lock);
@@ -51,6 +73,14 @@ void ipath_qp_migrate(struct ipath_qp *qp)
 	qp->s_retries = 0;
 	qp->s_timed_out = false;
 	ipath_qp_event(qp, IB_EVENT_PATH_MIG);
+}
+
+/* The owner calls, between batches. It must not touch the receive side afterwards. */
+void ipath_qp_choose_owner(struct ipath_qp *qp)
+{
+	lockdep_assert_held(&qp->s_lock);
+	/* Pairs with the acquire in ipath_rx_deliver(). */
+	smp_store_release(&qp->owner, ipath_rx_of(ipath_qp_port(qp), qp->ibqp.qp_num));
 }
 
 static void zero_fields(struct ipath_qp *qp, size_t from, size_t to)
@@ -81,26 +111,28 @@ static void forget(struct ipath_qp *qp)
 	spin_unlock(&qp->rq.lock);
 }
 
-/*
- * On return nothing runs for the QP, the chip reads none of its memory, and no
- * kernel CQ has an entry of it.
- */
-void ipath_qp_reset(struct ipath_qp *qp)
+static void enter_reset(struct ipath_qp *qp, struct qp_change *unused)
 {
-	struct ipath_rx *owner = stop_sides(qp);
-	u64 ticket;
-
 	WRITE_ONCE(qp->state, IB_QPS_RESET);
 	qp->s_timing = false;
 	ipath_rx_cancel_flush(qp);
 	ipath_sq_withdraw(qp);
 	ipath_answers_withdraw(qp);
 	ipath_send_last_ack(qp);
-	ticket = qp->s_ticket;
-	start_sides(qp, owner);
+}
 
-	ipath_sdma_await_withdrawal(qp->dev->chip, ticket);
+/*
+ * On return nothing runs for the QP, its events have been delivered, the chip reads
+ * none of its memory, and no kernel CQ has an entry of it.
+ */
+void ipath_qp_reset(struct ipath_qp *qp)
+{
+	struct qp_change request = { .qp = qp, .apply = enter_reset };
+
+	make_change(&request);
+	ipath_sdma_await_withdrawal(qp->dev->chip, request.ticket);
 	ipath_send_stop(qp);
+	flush_work(&qp->event_work);
 
 	/* In the reset state the owner touches nothing. */
 	spin_lock_irq(&qp->s_lock);
@@ -227,9 +259,7 @@ static void change(struct ipath_qp *qp, const struct ib_qp_attr *attr, int mask,
 	WRITE_ONCE(qp->state, next);
 	if (qp->s_draining || qp->s_posted != qp->s_completed)
 		ipath_send_schedule(qp);
-
-	/* Pairs with the acquire in ipath_rx_deliver(): a new owner is not paused. */
-	smp_store_release(&qp->owner, ipath_rx_of(ipath_qp_port(qp), qp->ibqp.qp_num));
+	ipath_qp_choose_owner(qp);
 }
 
 /*
@@ -259,15 +289,24 @@ static struct ipath_response *move_responses(struct ipath_qp *qp, struct ipath_r
 	return ring;
 }
 
+static void modify(struct ipath_qp *qp, struct qp_change *request)
+{
+	const struct ib_qp_attr *attr = request->attr;
+
+	request->next = request->mask & IB_QP_STATE ? attr->qp_state : qp->state;
+	request->allowed = allowed(qp, attr, request->mask, request->next);
+	if (!request->allowed)
+		return;
+	if (request->slots)
+		request->ring = move_responses(qp, request->ring, request->slots);
+	if (request->next != IB_QPS_RESET)
+		change(qp, attr, request->mask, request->next);
+}
+
 int ipath_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struct ib_udata *udata)
 {
 	struct ipath_qp *qp = to_ipath_qp(ibqp);
-	struct ipath_response *ring;
-	struct ipath_rx *owner;
-	enum ib_qp_state next;
-	unsigned int slots;
-	u64 ticket;
-	bool ok;
+	struct qp_change request = { .qp = qp, .apply = modify, .attr = attr, .mask = mask };
 
 	if (mask & ~IB_QP_ATTR_STANDARD_BITS)
 		return -EOPNOTSUPP;
@@ -275,30 +314,22 @@ int ipath_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struc
 		return -EINVAL;
 
 	mutex_lock(&qp->state_mutex);
-	slots = slots_wanted(qp, attr, mask);
-	ring = kcalloc(slots, sizeof(*ring), GFP_KERNEL_ACCOUNT);
-	if (!ring) {
+	request.slots = slots_wanted(qp, attr, mask);
+	request.ring = kcalloc(request.slots, sizeof(*request.ring), GFP_KERNEL_ACCOUNT);
+	if (!request.ring) {
 		mutex_unlock(&qp->state_mutex);
 		return -ENOMEM;
 	}
 
-	owner = stop_sides(qp);
-	next = mask & IB_QP_STATE ? attr->qp_state : qp->state;
-	ok = allowed(qp, attr, mask, next);
-	if (ok && slots)
-		ring = move_responses(qp, ring, slots);
-	if (ok && next != IB_QPS_RESET)
-		change(qp, attr, mask, next);
-	ticket = qp->s_ticket;
-	start_sides(qp, owner);
-	kfree(ring);
+	make_change(&request);
+	kfree(request.ring);
 
-	if (ok && next == IB_QPS_RESET)
+	if (request.allowed && request.next == IB_QPS_RESET)
 		ipath_qp_reset(qp);
-	if (ok && next == IB_QPS_ERR)
-		ipath_sdma_await_withdrawal(qp->dev->chip, ticket);
+	if (request.allowed && request.next == IB_QPS_ERR)
+		ipath_sdma_await_withdrawal(qp->dev->chip, request.ticket);
 	mutex_unlock(&qp->state_mutex);
-	return ok ? 0 : -EINVAL;
+	return request.allowed ? 0 : -EINVAL;
 }
 
 static void describe(const struct ipath_qp *qp, struct ib_qp_attr *attr)

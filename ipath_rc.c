@@ -37,14 +37,14 @@ static enum ipath_step request(struct ipath_qp *qp, u32 most)
 
 /*
  * While both sides have work each sends one packet, so that neither starves the
- * other. One that must wait does not hold the other up: each has its own turn
- * from congestion control, and the ACK timer needs a fresh s_blocked.
+ * other. One that must wait does not hold the other up: that one may need no
+ * turn, and the ACK timer needs a fresh s_blocked.
  */
 enum ipath_step ipath_rc_send(struct ipath_qp *qp)
 {
 	enum ipath_step answer, step;
 
-	/* What both wait for may suffice only for the one that asks first. */
+	/* A turn may be one packet long, so the sides also alternate in asking first. */
 	if (qp->s_blocked && qp->s_answered_last && request(qp, 1) == IPATH_STEPPED)
 		return IPATH_STEPPED;
 

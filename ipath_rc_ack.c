@@ -203,6 +203,7 @@ static enum ipath_step send_response(struct ipath_qp *qp, struct ipath_response 
 	if (response->atomic)
 		put_unaligned_be64(response->result, ipath_append(&out, sizeof(u64)));
 	out.span = ipath_remote_span(qp, &response->source, offset, IB_ACCESS_REMOTE_READ);
+	out.span.held = &qp->s_region;
 	out.response = true;
 	ipath_packet_end(&out, length);
 

@@ -70,14 +70,18 @@ static void retry_once(struct ipath_qp *qp)
 		retry(qp);
 }
 
-/* The peer cannot answer what is still waiting in this card. */
+/* The peer cannot answer what is still waiting in this card, unless it has stalled. */
 static bool request_is_in_card(struct ipath_qp *qp)
 {
 	const struct ipath_wqe *wqe = ipath_wqe(qp, qp->s_acked);
+	unsigned int port = ipath_qp_path(qp)->port;
 	struct ipath_chip *chip = qp->dev->chip;
 
-	return qp->s_blocked || !ipath_sdma_poll(chip, wqe->ticket) ||
-	       ipath_pio_is_waiting(chip, ipath_qp_path(qp)->port, wqe->pio_ticket);
+	if (qp->s_blocked)
+		return true;
+	return !ipath_sdma_is_stalled(chip, port) &&
+	       (!ipath_sdma_poll(chip, wqe->ticket) ||
+		ipath_pio_is_waiting(chip, port, wqe->pio_ticket));
 }
 
 /* A request that was found in the card gets a whole wait from the look that finds it gone. */
@@ -231,6 +235,7 @@ static enum ib_wc_status place_response(struct ipath_qp *qp, const struct ipath_
 	if (!atomic && packet->length != (last ? wqe->length - offset : BIT(qp->mtu_shift)))
 		return IB_WC_LOC_LEN_ERR;
 
+	span.held = &qp->owner->region;
 	if (atomic) {
 		result = get_unaligned_be64(packet->extra + sizeof(__be32));
 		err = ipath_span_write(&span, &result, sizeof(result));

@@ -6,17 +6,23 @@
  */
 #include "ipath_transport.h"
 
-/* Unacknowledged data packets: what one loss can make us send again. */
-#define WINDOW	512
+/* Unacknowledged data packets, and WQEs: what one loss can repeat, and one ACK finish. */
+#define WINDOW		512
 
-/* An earlier WQE that may be sent again still needs its keys. */
+/* WQEs and SGEs that an invalidation looks through. */
+#define KEY_SEARCH	256
+
+/* An earlier WQE that may be sent again still needs its keys. Too many count as a yes. */
 static bool key_in_use(const struct ipath_qp *qp, u32 key)
 {
-	u32 counter, i;
+	u32 counter, i, steps = 0;
 
 	for (counter = qp->s_acked; counter != qp->s_current; counter++) {
 		const struct ipath_wqe *wqe = ipath_wqe(qp, counter);
 
+		steps += 1 + wqe->count;
+		if (steps > KEY_SEARCH)
+			return true;
 		for (i = 0; i < wqe->count; i++)
 			if (!((wqe->sges[i].lkey ^ key) & IPATH_KEY_INDEX))
 				return true;
@@ -27,7 +33,7 @@ static bool key_in_use(const struct ipath_qp *qp, u32 key)
 /* Whatever holds a WQE back here is lifted by a response. */
 static bool may_start(const struct ipath_qp *qp, const struct ipath_wqe *wqe)
 {
-	if ((wqe->flags & IB_SEND_FENCE) && qp->s_reads)
+	if (qp->s_started - qp->s_acked >= WINDOW || ((wqe->flags & IB_SEND_FENCE) && qp->s_reads))
 		return false;
 	if (ipath_wqe_is_answered(wqe))
 		return !qp->s_reads || qp->s_reads < qp->max_rd_atomic;

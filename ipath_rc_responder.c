@@ -79,7 +79,8 @@ static void execute_send(struct ipath_qp *qp, const struct ipath_packet *packet)
 	else if (status != IB_WC_SUCCESS)
 		refuse(qp, IB_NAK_REMOTE_OPERATIONAL_ERROR, status);
 	else if ((packet->op->flags & OP_INVALIDATE) &&
-		 ipath_key_invalidate(qp->ibqp.pd, be32_to_cpu(ipath_packet_last_word(packet))))
+		 ipath_key_invalidate(qp->ibqp.pd, &qp->owner->region,
+				      be32_to_cpu(ipath_packet_last_word(packet))))
 		refuse_invalid(qp);
 	else
 		accept_data(qp, packet);

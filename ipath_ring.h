@@ -93,7 +93,13 @@ static inline void ipath_ring_consume(struct ipath_ring *ring)
 	smp_store_release(&ring->memory->tail, ring->tail);
 }
 
-/* For somebody who is neither side; the answer is a hint. */
+/* For somebody who is neither side; the answers are hints. */
+static inline bool ipath_ring_looks_ready(const struct ipath_ring *ring)
+{
+	/* Unlike the mapped copy, this tail cannot be forged. The consumer may be moving it. */
+	return ipath_ring_between(ring, data_race(ring->tail), READ_ONCE(ring->memory->head));
+}
+
 static inline bool ipath_ring_looks_empty(const struct ipath_ring *ring)
 {
 	return READ_ONCE(ring->memory->head) == READ_ONCE(ring->memory->tail);

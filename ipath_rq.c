@@ -7,6 +7,7 @@
 #include "ipath_transport.h"
 
 #define FLUSH_BATCH	8
+#define POST_BATCH	64
 
 int ipath_rq_create(struct ipath_rq *rq, u32 entries, u32 max_sge, struct ib_udata *udata)
 {
@@ -18,6 +19,7 @@ int ipath_rq_create(struct ipath_rq *rq, u32 entries, u32 max_sge, struct ib_uda
 int ipath_rq_post(struct ipath_rq *rq, const struct ib_recv_wr *wr, const struct ib_recv_wr **bad)
 {
 	const struct ib_recv_wr *next;
+	unsigned int posted = 0;
 	unsigned long flags;
 	int err = 0;
 
@@ -36,6 +38,11 @@ int ipath_rq_post(struct ipath_rq *rq, const struct ib_recv_wr *wr, const struct
 		/* Once it is in the ring, a request may complete and be freed. */
 		next = wr->next;
 		ipath_ring_produce(&rq->ring);
+
+		if (!(++posted % POST_BATCH)) {
+			spin_unlock_irqrestore(&rq->lock, flags);
+			spin_lock_irqsave(&rq->lock, flags);
+		}
 	}
 	spin_unlock_irqrestore(&rq->lock, flags);
 	return err;
@@ -101,6 +108,7 @@ enum ib_wc_status ipath_receive_write(struct ipath_qp *qp, u32 offset, const voi
 	const struct ipath_receive *receive = &qp->r_receive;
 	const struct ipath_span span = {
 		.pd = qp->ibqp.srq ? qp->ibqp.srq->pd : qp->ibqp.pd,
+		.held = &qp->owner->region,
 		.sges = receive->sges,
 		.count = receive->count,
 		.offset = offset,

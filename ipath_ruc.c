@@ -92,10 +92,11 @@ bool ipath_connected_in_sequence(const struct ipath_qp *qp, const struct ipath_p
 	return packet->length <= mtu && (packet->length || (op->flags & OP_FIRST));
 }
 
+/* For the owner. */
 struct ipath_span ipath_remote_span(const struct ipath_qp *qp, const struct ib_sge *sge, u32 offset,
 				    int access)
 {
-	return (struct ipath_span){ qp->ibqp.pd, sge, 1, offset, access };
+	return (struct ipath_span){ qp->ibqp.pd, &qp->owner->region, sge, 1, offset, access };
 }
 
 struct ib_sge ipath_reth_target(const struct ipath_packet *packet)

@@ -1,36 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Runs a receive context: takes packets from the chip and from the software
- * queue, finds their QPs, and sends the ACKs of each batch.
- *
- * A context has one owner at a time: the interrupt handler for one batch, then
- * irq_poll for as long as there is more. Whoever finds it owned leaves RX_AGAIN
- * behind, and the owner cannot let go without having seen that.
+ * A receive batch: takes packets from the chip and from the software queue, finds
+ * their QPs, and sends the ACKs. The context's owner calls.
  */
-#include <linux/delay.h>
 #include <rdma/ib_sa.h>
 
 #include "ipath_transport.h"
-
-#define RX_OWNED	BIT(0)
-#define RX_AGAIN	BIT(1)
-#define RX_DISARMED	BIT(2)	/* the chip has used up its interrupt */
-
-#define BATCH		64
-
-/* Loopback waits beyond the first. Packets that cannot wait are dropped beyond the second. */
-#define QUEUE_CROWDED	128
-#define QUEUE_FULL	2048
-
-/* A copy of a packet, on a software queue. */
-struct queued_packet {
-	struct list_head link;
-	struct ipath_port *port;
-	u32 member;		/* the one QP that a multicast is for, or 0 */
-	u32 header_bytes;
-	u32 length;
-	u8 bytes[] __aligned(8);
-};
 
 /* The latest packet of a batch. With @admitted_by, both last as long as the batch. */
 struct last_packet {
@@ -38,121 +13,27 @@ struct last_packet {
 	struct ipath_qp *admitted_by;
 };
 
-struct ipath_rx *ipath_rx_of(struct ipath_port *port, u32 qpn)
-{
-	return &port->rx[ipath_context_of_qpn(port->dev->chip, qpn)];
-}
-
-static bool claim(struct ipath_rx *rx, int news)
-{
-	/* Fully ordered; pairs with the clearing of RX_AGAIN in run_batch(). */
-	return !(atomic_fetch_or(RX_OWNED | RX_AGAIN | news, &rx->state) & RX_OWNED);
-}
-
-/* Fails if somebody has asked for another batch. */
-static bool let_go(struct ipath_rx *rx)
-{
-	int state = atomic_read(&rx->state);
-
-	/* Fully ordered; pairs with claim(), and hands the next owner our writes. */
-	return !(state & RX_AGAIN) && atomic_try_cmpxchg(&rx->state, &state, state & ~RX_OWNED);
-}
-
-static void kick(struct ipath_rx *rx)
-{
-	if (claim(rx, 0))
-		irq_poll_sched(&rx->poll);
-}
-
-static struct queued_packet *queued_alloc(struct ipath_port *port, const void *header,
-					  u32 header_bytes, u32 payload_bytes)
-{
-	u32 length = header_bytes + ALIGN(payload_bytes, 4);
-	struct queued_packet *queued;
-
-	queued = kmalloc(struct_size(queued, bytes, length), GFP_ATOMIC | __GFP_NOWARN);
-	if (!queued)
-		return NULL;
-	queued->port = port;
-	queued->member = 0;
-	queued->header_bytes = header_bytes;
-	queued->length = length;
-	memcpy(queued->bytes, header, header_bytes);
-	return queued;
-}
-
-static void enqueue(struct ipath_rx *rx, struct queued_packet *queued)
-{
-	unsigned long flags;
-
-	spin_lock_irqsave(&rx->queue_lock, flags);
-	list_add_tail(&queued->link, &rx->packets);
-	WRITE_ONCE(rx->packet_count, rx->packet_count + 1);
-	spin_unlock_irqrestore(&rx->queue_lock, flags);
-	kick(rx);
-}
-
-static struct queued_packet *dequeue(struct ipath_rx *rx)
-{
-	struct queued_packet *queued;
-	unsigned long flags;
-
-	if (!READ_ONCE(rx->packet_count))
-		return NULL;
-
-	spin_lock_irqsave(&rx->queue_lock, flags);
-	queued = list_first_entry(&rx->packets, struct queued_packet, link);
-	list_del(&queued->link);
-	WRITE_ONCE(rx->packet_count, rx->packet_count - 1);
-	spin_unlock_irqrestore(&rx->queue_lock, flags);
-	return queued;
-}
-
-/*
- * Queues a packet as if it had arrived on the port that sends it. When that is
- * blocked, @crowded tells a long queue from a lack of memory.
- */
-enum ipath_step ipath_rx_loop_back(struct ipath_outgoing *out, bool *crowded)
-{
-	u32 qpn = be32_to_cpu(out->bth->qpn) & IPATH_QPN_MASK;
-	struct ipath_rx *rx = ipath_rx_of(out->port, qpn == IB_MULTICAST_QPN ? 0 : qpn);
-	const struct ipath_frame *frame = &out->frame;
-	struct queued_packet *queued;
-
-	if (READ_ONCE(rx->packet_count) >= (crowded ? QUEUE_CROWDED : QUEUE_FULL)) {
-		if (crowded)
-			*crowded = true;
-		return IPATH_BLOCKED;
-	}
-
-	queued = queued_alloc(out->port, frame->bytes, frame->header_bytes, frame->payload_bytes);
-	if (!queued)
-		return IPATH_BLOCKED;
-	if (ipath_payload_copy(out, queued->bytes + frame->header_bytes, frame->payload_bytes)) {
-		kfree(queued);
-		return IPATH_UNREADABLE;
-	}
-	ipath_count(out->port, IPATH_LOOPBACK_PACKETS);
-	enqueue(rx, queued);
-	return IPATH_STEPPED;
-}
-
-static void forward(struct ipath_rx *owner, const struct ipath_qp *qp,
+/* Returns false if the QP has left @owner meanwhile. */
+static bool forward(struct ipath_rx *owner, const struct ipath_qp *qp,
 		    const struct ipath_packet *packet)
 {
-	struct queued_packet *queued = NULL;
+	struct ipath_queued *queued = ipath_queued_alloc(owner, IPATH_QUEUED_FORWARDED, packet->lrh,
+							 packet->header_bytes, packet->length);
 
-	if (READ_ONCE(owner->packet_count) < QUEUE_FULL)
-		queued = queued_alloc(packet->port, packet->lrh, packet->header_bytes,
-				      packet->length);
 	if (!queued) {
 		ipath_count(packet->port, IPATH_DROPPED_PACKETS);
-		return;
+		return true;
 	}
 	if (packet->length)
 		memcpy(queued->bytes + packet->header_bytes, packet->payload, packet->length);
+	queued->port = packet->port;
 	queued->member = qp->ibqp.qp_num;
-	enqueue(owner, queued);
+	if (!ipath_rx_enqueue(owner, queued, qp)) {
+		kfree(queued);
+		return false;
+	}
+	ipath_count(packet->port, IPATH_FORWARDED_PACKETS);
+	return true;
 }
 
 static bool takes_packets(const struct ipath_qp *qp)
@@ -176,12 +57,14 @@ static void receive_admitted(struct ipath_qp *qp, const struct ipath_packet *pac
  */
 bool ipath_rx_deliver(struct ipath_rx *rx, struct ipath_qp *qp, const struct ipath_packet *packet)
 {
-	/* Pairs with the release in change() of ipath_qp_state.c. */
-	struct ipath_rx *owner = smp_load_acquire(&qp->owner);
+	struct ipath_rx *owner;
 
-	if (owner != rx) {
-		forward(owner, qp, packet);
-	} else if (!takes_packets(qp)) {
+	/* Pairs with the release in ipath_qp_choose_owner(). */
+	while ((owner = smp_load_acquire(&qp->owner)) != rx)
+		if (forward(owner, qp, packet))
+			return false;
+
+	if (!takes_packets(qp)) {
 		ipath_count(packet->port, IPATH_DROPPED_PACKETS);
 	} else if (packet->bth->opcode == IB_OPCODE_CNP) {
 		ipath_cnp_receive(qp, packet);
@@ -245,7 +128,7 @@ static enum ipath_stat screen(const struct ipath_packet *packet, u32 qpn)
 /* Fills in @packet. Returns the connected QP that has admitted it, if any. */
 static struct ipath_qp *receive(struct ipath_rx *rx, struct ipath_packet *packet,
 				const struct ipath_arrival *arrival,
-				const struct queued_packet *queued)
+				const struct ipath_queued *queued)
 {
 	struct ipath_port *port = queued ? queued->port : rx->port;
 	enum ipath_stat fault;
@@ -279,6 +162,8 @@ static struct ipath_qp *receive(struct ipath_rx *rx, struct ipath_packet *packet
 		ipath_count(port, IPATH_DROPPED_PACKETS);
 		return NULL;
 	}
+	if (queued && queued->member && rx->port != port)
+		rx->migrated = rx->qp;
 	return ipath_rx_deliver(rx, rx->qp, packet) ? rx->qp : NULL;
 }
 
@@ -297,13 +182,11 @@ static bool receive_from_chip(struct ipath_rx *rx, struct last_packet *last)
 	return true;
 }
 
-static bool receive_from_queue(struct ipath_rx *rx, struct last_packet *last)
+static void receive_from_queue(struct ipath_rx *rx, struct last_packet *last, bool forwarded)
 {
-	struct queued_packet *queued = dequeue(rx);
+	struct ipath_queued *queued = ipath_rx_dequeue(rx, forwarded);
 	struct ipath_arrival arrival;
 
-	if (!queued)
-		return false;
 	arrival.header = queued->bytes;
 	arrival.header_room = queued->header_bytes;
 	arrival.payload = queued->bytes + queued->header_bytes;
@@ -312,169 +195,36 @@ static bool receive_from_queue(struct ipath_rx *rx, struct last_packet *last)
 	last->admitted_by = NULL;
 	receive(rx, &last->packet, &arrival, queued);
 	kfree(queued);
-	return true;
 }
 
-static void add_flush(struct ipath_rx *rx, struct ipath_qp *qp)
-{
-	unsigned long flags;
-
-	spin_lock_irqsave(&rx->queue_lock, flags);
-	if (list_empty(&qp->flush_link))
-		list_add_tail(&qp->flush_link, &rx->flushes);
-	WRITE_ONCE(rx->flush_wanted, true);
-	spin_unlock_irqrestore(&rx->queue_lock, flags);
-}
-
-/* Asks the owner of a QP in the error state to flush its receives. */
-void ipath_rx_request_flush(struct ipath_qp *qp)
-{
-	lockdep_assert_held(&qp->s_lock);
-	add_flush(qp->owner, qp);
-	kick(qp->owner);
-}
-
-/* The owner must be paused. */
-void ipath_rx_cancel_flush(struct ipath_qp *qp)
-{
-	lockdep_assert_held(&qp->s_lock);
-	spin_lock(&qp->owner->queue_lock);
-	list_del_init(&qp->flush_link);
-	spin_unlock(&qp->owner->queue_lock);
-}
-
-static bool flush_one(struct ipath_rx *rx)
-{
-	struct ipath_qp *qp;
-	unsigned long flags;
-
-	if (!READ_ONCE(rx->flush_wanted))
-		return false;
-
-	spin_lock_irqsave(&rx->queue_lock, flags);
-	qp = list_first_entry_or_null(&rx->flushes, struct ipath_qp, flush_link);
-	if (qp)
-		list_del_init(&qp->flush_link);
-	WRITE_ONCE(rx->flush_wanted, !list_empty(&rx->flushes));
-	spin_unlock_irqrestore(&rx->queue_lock, flags);
-
-	if (qp && ipath_receive_flush(qp))
-		add_flush(rx, qp);
-	return qp;
-}
-
-/* Returns whether the budget ran out. The three sources take turns. */
-static bool serve(struct ipath_rx *rx)
+/*
+ * Returns whether a budget ran out. Three sources take turns. Forwarded packets have a
+ * budget of their own, since one multicast can use up all of it.
+ */
+bool ipath_rx_serve(struct ipath_rx *rx, unsigned int budget)
 {
 	struct last_packet last __uninitialized;
-	bool busy, arm = false;
+	unsigned int done;
 
 	last.admitted_by = NULL;
 	rx->qp = NULL;
 	rx->work = 0;
 	do {
-		unsigned int done = receive_from_chip(rx, &last);
-
-		done += receive_from_queue(rx, &last);
-		done += flush_one(rx);
+		done = receive_from_chip(rx, &last);
+		if (READ_ONCE(rx->has_packets[false])) {
+			receive_from_queue(rx, &last, false);
+			done++;
+		}
+		if (READ_ONCE(rx->has_flushes)) {
+			ipath_rx_flush_one(rx);
+			done++;
+		}
 		rx->work += done;
-		busy = done;
-	} while (busy && rx->work < BATCH);
+	} while (done && rx->work < budget);
+
+	for (rx->work = 0; rx->work < budget && READ_ONCE(rx->has_packets[true]); rx->work++)
+		receive_from_queue(rx, &last, true);
 
 	ipath_acks_send(rx);
-
-	/* Giving entries back without arming may also disarm. */
-	rx->must_arm |= ipath_context_consumed(rx->context);
-	if (!busy)
-		swap(arm, rx->must_arm);
-	ipath_context_release(rx->context, arm);
-	return busy;
-}
-
-static bool run_batch(struct ipath_rx *rx)
-{
-	struct ipath_device *dev = rx->port->dev;
-	bool more = false;
-
-	/* Fully ordered; pairs with claim(): we see the work of whoever asked. */
-	if (atomic_fetch_andnot(RX_AGAIN | RX_DISARMED, &rx->state) & RX_DISARMED)
-		rx->must_arm = true;
-
-	ipath_section_enter(dev);
-	/* Pairs with the release in ipath_rx_resume(), which also asks for a batch. */
-	if (!smp_load_acquire(&rx->paused))
-		more = serve(rx);
-	ipath_section_leave(dev);
-	return more;
-}
-
-void ipath_rx_interrupt(struct ipath_rx *rx)
-{
-	if (claim(rx, RX_DISARMED) && (run_batch(rx) || !let_go(rx)))
-		irq_poll_sched(&rx->poll);
-}
-
-static int poll(struct irq_poll *iop, int budget)
-{
-	struct ipath_rx *rx = container_of(iop, struct ipath_rx, poll);
-
-	if (run_batch(rx) || (atomic_read(&rx->state) & RX_AGAIN))
-		return budget;
-
-	/* While we own the context, nobody else schedules it. */
-	irq_poll_complete(iop);
-	if (!let_go(rx))
-		irq_poll_sched(iop);
-	return 0;
-}
-
-/*
- * Until ipath_rx_resume() the context touches no QP, and its packets wait. The
- * caller cannot be preempted meanwhile, so that they do not wait long.
- */
-void ipath_rx_pause(struct ipath_rx *rx)
-{
-	mutex_lock(&rx->pause_mutex);
-	local_bh_disable();
-	WRITE_ONCE(rx->paused, true);
-	ipath_fence(rx->port->dev);
-}
-
-void ipath_rx_resume(struct ipath_rx *rx)
-{
-	/* Pairs with the acquire in run_batch(). */
-	smp_store_release(&rx->paused, false);
-	kick(rx);
-	/* The batch that we have asked for runs here, before the next pause. */
-	local_bh_enable();
-	mutex_unlock(&rx->pause_mutex);
-}
-
-/* For a context that the chip has stopped filling, and will start anew. */
-void ipath_rx_rewind(struct ipath_rx *rx)
-{
-	ipath_rx_pause(rx);
-	ipath_context_rewind(rx->context);
-	rx->must_arm = false;
-	ipath_rx_resume(rx);
-}
-
-void ipath_rx_init(struct ipath_port *port, unsigned int index)
-{
-	struct ipath_rx *rx = &port->rx[index];
-
-	rx->port = port;
-	mutex_init(&rx->pause_mutex);
-	irq_poll_init(&rx->poll, BATCH, poll);
-	INIT_LIST_HEAD(&rx->acks);
-	spin_lock_init(&rx->queue_lock);
-	INIT_LIST_HEAD(&rx->packets);
-	INIT_LIST_HEAD(&rx->flushes);
-	rx->context = ipath_context_bind(port->dev->chip, port->index, index, rx);
-}
-
-void ipath_rx_drain(struct ipath_rx *rx)
-{
-	while (atomic_read(&rx->state) & RX_OWNED)
-		fsleep(USEC_PER_MSEC);
+	return done || rx->work >= budget;
 }

@@ -1,13 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * The send loop of a QP, and all that can wake it: posting, its two timers, its
- * CQs and the SDMA engines. The loop runs under s_lock, in the tasklet or in the
- * caller of ipath_post_send(). The others only schedule the tasklet.
+ * CQs, its turn and its tickets. The loop runs under s_lock, in the tasklet or in
+ * the caller of ipath_post_send(). The others only schedule the tasklet.
  */
 #include "ipath_transport.h"
-
-/* How often a QP in the error state looks for receives that user space has posted. */
-#define FLUSH_INTERVAL	(HZ / 10)
 
 void ipath_send_schedule(struct ipath_qp *qp)
 {
@@ -30,16 +27,11 @@ static enum ipath_step step(struct ipath_qp *qp)
 	return ipath_ud_send(qp);
 }
 
-static void watch_receives(struct ipath_qp *qp)
+static unsigned int sdma_room(struct ipath_turn_queue *turns, unsigned int *depth)
 {
-	/* A kernel CQ may have woken us for a flush that had to wait. */
-	if (!qp->user)
-		ipath_rx_request_flush(qp);
-	if (!qp->user || qp->ibqp.srq)
-		return;
-	if (!ipath_ring_looks_empty(&qp->rq.ring))
-		ipath_rx_request_flush(qp);
-	ipath_send_remind(qp, jiffies + FLUSH_INTERVAL);
+	struct ipath_port *port = container_of(turns, struct ipath_port, sdma_turns);
+
+	return ipath_sdma_room(port->dev->chip, port->index, depth);
 }
 
 /* Returns whether the time slice ran out. */
@@ -48,7 +40,8 @@ static bool send_slice(struct ipath_qp *qp)
 	unsigned int port;
 
 	lockdep_assert_held(&qp->s_lock);
-	ipath_section_enter(qp->dev);
+	ipath_turn_begin(&qp->s_way_out);
+	ipath_turn_begin(&qp->s_pace);
 	qp->s_gathering = false;
 	qp->s_turn = IPATH_TIME_SLICE;
 	while (qp->s_turn && step(qp) == IPATH_STEPPED)
@@ -56,7 +49,9 @@ static bool send_slice(struct ipath_qp *qp)
 	for (port = 0; qp->s_unlaunched; port++, qp->s_unlaunched >>= 1)
 		if (qp->s_unlaunched & 1)
 			ipath_sdma_launch(qp->dev->chip, port);
-	ipath_section_leave(qp->dev);
+	ipath_turn_end(&qp->s_way_out);
+	ipath_turn_end(&qp->s_pace);
+	ipath_region_release(&qp->s_region);
 	return !qp->s_turn;
 }
 
@@ -68,8 +63,13 @@ void ipath_send_run(struct ipath_qp *qp)
 	if (send_slice(qp))
 		ipath_send_schedule(qp);
 	ipath_sq_complete(qp);
-	if (qp->state == IB_QPS_ERR)
-		watch_receives(qp);
+	if (qp->state != IB_QPS_ERR)
+		return;
+
+	/* We may have been woken for a new receive, or for room in a kernel CQ. */
+	ipath_rx_request_flush(qp);
+	if (qp->user && !qp->ibqp.srq)
+		ipath_rq_watch(qp);
 }
 
 /*
@@ -79,6 +79,9 @@ void ipath_send_run(struct ipath_qp *qp)
 void ipath_send_last_ack(struct ipath_qp *qp)
 {
 	send_slice(qp);
+	/* The loop would not use a turn now, nor pass it on. */
+	ipath_turn_leave(&qp->s_way_out);
+	ipath_turn_leave(&qp->s_pace);
 }
 
 static void run_tasklet(struct tasklet_struct *tasklet)
@@ -114,65 +117,66 @@ void ipath_send_alarm(struct ipath_qp *qp, ktime_t when)
 		hrtimer_start(alarm, when, HRTIMER_MODE_ABS);
 }
 
-void ipath_send_await_room(struct ipath_qp *qp, struct ipath_port *port)
+static void forget_ticket(struct ipath_qp *qp)
 {
-	struct ipath_device *dev = qp->dev;
+	struct ipath_port *port = &qp->dev->ports[ipath_ticket_port(qp->awaited_ticket)];
 
 	lockdep_assert_held(&qp->s_lock);
-	spin_lock(&dev->wait_lock);
-	if (list_empty(&qp->room_link) || qp->room_port != port->index)
-		list_move_tail(&qp->room_link, &port->room_waiters);
-	qp->room_port = port->index;
-	spin_unlock(&dev->wait_lock);
-
-	/* The engine may have made its last progress before we were on the list. */
-	if (ipath_sdma_has_room(dev->chip, port->index))
-		ipath_send_schedule(qp);
+	if (!qp->awaited_ticket)
+		return;
+	spin_lock(&port->ticket_lock);
+	list_del_init(&qp->ticket_link);
+	qp->awaited_ticket = 0;
+	spin_unlock(&port->ticket_lock);
 }
 
+/* Each waiter has a packet in the ring, so the list is no longer than that. */
 void ipath_send_await_ticket(struct ipath_qp *qp, u64 ticket)
 {
-	struct ipath_device *dev = qp->dev;
+	struct ipath_port *port = &qp->dev->ports[ipath_ticket_port(ticket)];
+	struct ipath_qp *before;
 
-	lockdep_assert_held(&qp->s_lock);
-	spin_lock(&dev->wait_lock);
-	list_move_tail(&qp->ticket_link, &dev->ports[ipath_ticket_port(ticket)].ticket_waiters);
-	spin_unlock(&dev->wait_lock);
+	if (ipath_ticket_port(qp->awaited_ticket) != port->index)
+		forget_ticket(qp);
 
-	/* As above. */
-	if (ipath_sdma_done(dev->chip, ticket))
+	spin_lock(&port->ticket_lock);
+	list_del_init(&qp->ticket_link);
+	list_for_each_entry_reverse(before, &port->ticket_waiters, ticket_link)
+		if (before->awaited_ticket <= ticket)
+			break;
+	list_add(&qp->ticket_link, &before->ticket_link);
+	qp->awaited_ticket = ticket;
+	spin_unlock(&port->ticket_lock);
+
+	/* The engine may have made its last progress before we were on the list. */
+	if (ipath_sdma_done(qp->dev->chip, ticket))
 		ipath_send_schedule(qp);
 }
 
-/*
- * Wakes as many of those who wait for room as can use it, oldest first. They may
- * use none, so the last progress, which empties the ring, wakes them all.
- */
-void ipath_sdma_progressed(struct ipath_device *dev, unsigned int index, unsigned int room)
+/* After a restart, packets that are not done may have been dropped. */
+void ipath_sdma_progressed(struct ipath_device *dev, unsigned int index, bool restarted)
 {
-	unsigned int turns = room == IPATH_SDMA_ROOM ? UINT_MAX : room;
 	struct ipath_port *port = &dev->ports[index];
 	struct ipath_qp *qp, *next;
 	unsigned long flags;
 
-	spin_lock_irqsave(&dev->wait_lock, flags);
-	list_for_each_entry_safe(qp, next, &port->room_waiters, room_link) {
-		if (!turns--)
-			break;
-		list_del_init(&qp->room_link);
-		ipath_send_schedule(qp);
-	}
+	spin_lock_irqsave(&port->ticket_lock, flags);
 	list_for_each_entry_safe(qp, next, &port->ticket_waiters, ticket_link) {
+		if (!restarted && !ipath_sdma_done(dev->chip, qp->awaited_ticket))
+			break;
 		list_del_init(&qp->ticket_link);
 		ipath_send_schedule(qp);
 	}
-	spin_unlock_irqrestore(&dev->wait_lock, flags);
+	spin_unlock_irqrestore(&port->ticket_lock, flags);
+
+	ipath_turns_advance(&port->sdma_turns);
 }
 
-static void init_waiter(struct ipath_cq_waiter *waiter, struct ipath_qp *qp)
+void ipath_send_init_port(struct ipath_port *port)
 {
-	INIT_LIST_HEAD(&waiter->link);
-	waiter->qp = qp;
+	ipath_turns_init(&port->sdma_turns, sdma_room);
+	spin_lock_init(&port->ticket_lock);
+	INIT_LIST_HEAD(&port->ticket_waiters);
 }
 
 /* The caller frees @qp->wakers. */
@@ -183,15 +187,15 @@ int ipath_send_init(struct ipath_qp *qp)
 	if (!wakers)
 		return -ENOMEM;
 	wakers->qp = qp;
-	init_waiter(&wakers->send_cq, qp);
-	init_waiter(&wakers->recv_cq, qp);
+	INIT_LIST_HEAD(&wakers->watch_link);
 	tasklet_setup(&wakers->tasklet, run_tasklet);
 	timer_setup(&wakers->timer, timer_fired, 0);
 	hrtimer_setup(&wakers->alarm, alarm_fired, CLOCK_MONOTONIC, HRTIMER_MODE_ABS);
 
 	qp->wakers = wakers;
 	spin_lock_init(&qp->s_lock);
-	INIT_LIST_HEAD(&qp->room_link);
+	qp->s_way_out.qp = qp;
+	qp->s_pace.qp = qp;
 	INIT_LIST_HEAD(&qp->ticket_link);
 	return 0;
 }
@@ -199,15 +203,13 @@ int ipath_send_init(struct ipath_qp *qp)
 /* In the reset state the loop asks for nothing new, so what is stopped stays so. */
 void ipath_send_stop(struct ipath_qp *qp)
 {
-	struct ipath_device *dev = qp->dev;
-
 	timer_delete_sync(&qp->wakers->timer);
 	hrtimer_cancel(&qp->wakers->alarm);
 
-	spin_lock_irq(&dev->wait_lock);
-	list_del_init(&qp->room_link);
-	list_del_init(&qp->ticket_link);
-	spin_unlock_irq(&dev->wait_lock);
+	spin_lock_irq(&qp->s_lock);
+	forget_ticket(qp);
+	ipath_rq_unwatch(qp);
+	spin_unlock_irq(&qp->s_lock);
 
 	ipath_cq_purge(qp->ibqp.send_cq, &qp->wakers->send_cq);
 	ipath_cq_purge(qp->ibqp.recv_cq, &qp->wakers->recv_cq);

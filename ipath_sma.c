@@ -105,7 +105,7 @@ static int pkey_table(const struct ipath_smp *smp)
 	}
 	if (changed) {
 		/* A receive batch may still go by its verdict on an earlier packet. */
-		ipath_fence(port->dev);
+		ipath_rx_synchronize(port->dev);
 		ipath_port_event(port, IB_EVENT_PKEY_CHANGE);
 	}
 

@@ -176,6 +176,7 @@ static int enqueue(struct ipath_qp *qp, const struct request *request)
 	wqe->wr_id = wr->wr_id;
 	wqe->ticket = 0;
 	wqe->pio_ticket = 0;
+	wqe->status = IB_WC_WR_FLUSH_ERR;	/* until it is finished otherwise */
 	wqe->length = request->length;
 	wqe->invalidate_key = wr->ex.invalidate_rkey;	/* or the immediate */
 	wqe->opcode = wr->opcode;
@@ -228,14 +229,17 @@ int ipath_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr, const struc
 	return err;
 }
 
-struct ipath_span ipath_wqe_span(const struct ipath_qp *qp, const struct ipath_wqe *wqe, u32 offset,
+/* For the send loop. */
+struct ipath_span ipath_wqe_span(struct ipath_qp *qp, const struct ipath_wqe *wqe, u32 offset,
 				 int access)
 {
-	return (struct ipath_span){ qp->ibqp.pd, wqe->sges, wqe->count, offset, access };
+	return (struct ipath_span){
+		qp->ibqp.pd, &qp->s_region, wqe->sges, wqe->count, offset, access
+	};
 }
 
 /* Makes the current WQE's bytes from @offset on the payload of @out. */
-void ipath_wqe_payload(const struct ipath_qp *qp, struct ipath_wqe *wqe, u32 offset,
+void ipath_wqe_payload(struct ipath_qp *qp, struct ipath_wqe *wqe, u32 offset,
 		       struct ipath_outgoing *out)
 {
 	if (wqe->flags & IB_SEND_INLINE)
@@ -264,11 +268,12 @@ enum ib_wc_status ipath_sq_start(struct ipath_qp *qp, struct ipath_wqe *wqe)
 
 	wqe->packets = ipath_packet_count(wqe->length, qp->mtu_shift);
 	if (wqe->opcode == IB_WR_REG_MR) {
-		if (ipath_key_register(pd, wqe->region.key, wqe->region.access, wqe->region.iova))
+		if (ipath_key_register(pd, &qp->s_region, wqe->region.key, wqe->region.access,
+				       wqe->region.iova))
 			return IB_WC_MW_BIND_ERR;
 		wqe->packets = 0;
 	} else if (wqe->opcode == IB_WR_LOCAL_INV) {
-		if (ipath_key_invalidate(pd, wqe->invalidate_key))
+		if (ipath_key_invalidate(pd, &qp->s_region, wqe->invalidate_key))
 			return IB_WC_MW_BIND_ERR;
 		wqe->packets = 0;
 	} else if (wqe->count && (answered || wqe->packets > 1)) {
@@ -327,31 +332,31 @@ static bool report(struct ipath_qp *qp, const struct ipath_wqe *wqe)
 /* Takes back the requests that are still in the card, so that no link can hold up the flush. */
 void ipath_sq_withdraw(struct ipath_qp *qp)
 {
-	bool sent = true;
-	u32 counter;
+	u64 oldest = ipath_sdma_withdraw(qp->dev->chip, qp->s_ticket, ipath_requests_of(qp));
 
 	lockdep_assert_held(&qp->s_lock);
-	if (!ipath_sdma_withdraw(qp->dev->chip, qp->s_ticket, ipath_requests_of(qp)) ||
-	    qp->transport == IB_OPCODE_RC)
-		return;
+	if (qp->transport != IB_OPCODE_RC)
+		qp->s_withdrawn = oldest;
+}
 
-	/* On UC and UD a WQE has counted as a success since it entered the ring. */
-	for (counter = qp->s_completed; counter != qp->s_acked; counter++) {
-		struct ipath_wqe *wqe = ipath_wqe(qp, counter);
-
-		sent = sent && ipath_sdma_done(qp->dev->chip, wqe->ticket);
-		if (!sent && wqe->status == IB_WC_SUCCESS)
-			wqe->status = IB_WC_WR_FLUSH_ERR;
-	}
+/* On UC and UD a WQE has counted as a success since it entered the ring. */
+static void flush_if_withdrawn(struct ipath_qp *qp, struct ipath_wqe *wqe)
+{
+	qp->s_flushing |= ipath_ticket_port(wqe->ticket) == ipath_ticket_port(qp->s_withdrawn) &&
+			  wqe->ticket >= qp->s_withdrawn;
+	if (qp->s_flushing && wqe->status == IB_WC_SUCCESS)
+		wqe->status = IB_WC_WR_FLUSH_ERR;
 }
 
 /* If the chip may still read the WQE's pages, the loop runs again when that changes. */
 static bool chip_has_let_go(struct ipath_qp *qp, const struct ipath_wqe *wqe)
 {
-	if (ipath_sdma_poll(qp->dev->chip, wqe->ticket))
+	struct ipath_chip *chip = qp->dev->chip;
+
+	if (ipath_sdma_has_let_go(chip, wqe->ticket))
 		return true;
 	ipath_send_await_ticket(qp, wqe->ticket);
-	return qp->state == IB_QPS_ERR && ipath_sdma_is_dropped(qp->dev->chip, wqe->ticket);
+	return qp->state == IB_QPS_ERR && ipath_sdma_is_dropped(chip, wqe->ticket);
 }
 
 /* Reports the finished WQEs, as far as the chip has let go of their pages. */
@@ -362,14 +367,15 @@ void ipath_sq_complete(struct ipath_qp *qp)
 	lockdep_assert_held(&qp->s_lock);
 
 	if (qp->state == IB_QPS_ERR || qp->state == IB_QPS_SQE) {
-		while (qp->s_acked != qp->s_posted)
-			ipath_sq_finish(qp, IB_WC_WR_FLUSH_ERR);
+		qp->s_acked = qp->s_posted;
+		qp->s_current = qp->s_posted;
+		qp->s_started = qp->s_posted;
 		qp->s_fresh_psn = qp->s_psn;
 		qp->s_draining = false;
 	}
 
 	for (; qp->s_completed != qp->s_acked; qp->s_completed++) {
-		const struct ipath_wqe *wqe = ipath_wqe(qp, qp->s_completed);
+		struct ipath_wqe *wqe = ipath_wqe(qp, qp->s_completed);
 
 		if (!left--) {
 			ipath_send_schedule(qp);
@@ -377,6 +383,8 @@ void ipath_sq_complete(struct ipath_qp *qp)
 		}
 		if (!chip_has_let_go(qp, wqe))
 			return;
+		if (qp->s_withdrawn)
+			flush_if_withdrawn(qp, wqe);
 		if ((wqe->status != IB_WC_SUCCESS || (wqe->flags & IB_SEND_SIGNALED)) &&
 		    !report(qp, wqe))
 			return;

@@ -32,6 +32,7 @@ static const struct rdma_stat_desc names[IPATH_STATS] = {
 	[IPATH_FECNS_RECEIVED].name = "fecns_received",
 	[IPATH_BECNS_SENT].name = "becns_sent",
 	[IPATH_BECNS_RECEIVED].name = "becns_received",
+	[IPATH_FORWARDED_PACKETS].name = "forwarded_packets",
 };
 
 const char *ipath_stat_name(enum ipath_stat stat)

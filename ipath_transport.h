@@ -12,9 +12,6 @@
 
 #include "ipath_verbs.h"
 
-/* Packets that a QP may send before others get their turn. */
-#define IPATH_TIME_SLICE	16
-
 /* With this many WQEs unacknowledged, or posted without a break, latency is not a QP's aim. */
 #define IPATH_STREAM		8
 
@@ -108,6 +105,19 @@ static inline bool ipath_wqe_needs_receive(const struct ipath_wqe *wqe)
 	return wqe->kind == IPATH_SEND || wqe->opcode == IB_WR_RDMA_WRITE_WITH_IMM;
 }
 
+/* A copy of a packet, on a context's software queue. */
+struct ipath_queued {
+	struct list_head link;
+	struct ipath_port *port;
+	enum ipath_queued_kind kind;
+	u32 member;			/* the one QP that it was forwarded for, or 0 */
+	u32 header_bytes;
+	u32 length;
+	u8 bytes[] __aligned(8);
+};
+
+typedef void ipath_rx_fn(struct ipath_rx *rx, void *argument);
+
 /* What came of trying to send a packet. */
 enum ipath_step {
 	IPATH_STEPPED,		/* it has gone, or something else has been done */
@@ -117,6 +127,8 @@ enum ipath_step {
 };
 
 /* ipath_congestion.c */
+void ipath_congestion_init(struct ipath_congestion *cc);
+void ipath_congestion_stop(struct ipath_congestion *cc);
 bool ipath_congestion_holds(struct ipath_qp *qp, const struct ipath_outgoing *out, unsigned int sl);
 void ipath_congestion_notice(struct ipath_qp *qp, const struct ipath_packet *packet);
 void ipath_cnp_receive(struct ipath_qp *qp, const struct ipath_packet *packet);
@@ -125,6 +137,20 @@ static inline bool ipath_packet_is_marked(const struct ipath_packet *packet)
 {
 	return packet->bth->qpn & cpu_to_be32(BTH_FECN | BTH_BECN);
 }
+
+/* ipath_context.c */
+void ipath_rx_init(struct ipath_port *port, unsigned int index);
+void ipath_rx_drain(struct ipath_rx *rx);
+void ipath_rx_rewind(struct ipath_rx *rx);
+struct ipath_rx *ipath_rx_of(struct ipath_port *port, u32 qpn);
+void ipath_rx_call(struct ipath_rx *rx, ipath_rx_fn *function, void *argument);
+struct ipath_queued *ipath_queued_alloc(struct ipath_rx *rx, enum ipath_queued_kind kind,
+					const void *header, u32 header_bytes, u32 payload_bytes);
+bool ipath_rx_enqueue(struct ipath_rx *rx, struct ipath_queued *queued, const struct ipath_qp *qp);
+struct ipath_queued *ipath_rx_dequeue(struct ipath_rx *rx, bool forwarded);
+void ipath_rx_request_flush(struct ipath_qp *qp);
+void ipath_rx_cancel_flush(struct ipath_qp *qp);
+void ipath_rx_flush_one(struct ipath_rx *rx);
 
 /* ipath_mcast.c */
 void ipath_mcast_receive(struct ipath_rx *rx, const struct ipath_packet *packet);
@@ -174,6 +200,10 @@ void ipath_receive_fail(struct ipath_qp *qp, enum ib_wc_status status);
 void ipath_receive_abort(struct ipath_qp *qp, enum ib_wc_status status);
 bool ipath_receive_flush(struct ipath_qp *qp);
 
+/* ipath_rq_watch.c */
+void ipath_rq_watch(struct ipath_qp *qp);
+void ipath_rq_unwatch(struct ipath_qp *qp);
+
 /* ipath_ruc.c */
 bool ipath_connected_admit(struct ipath_qp *qp, const struct ipath_packet *packet);
 bool ipath_connected_in_sequence(const struct ipath_qp *qp, const struct ipath_packet *packet);
@@ -187,18 +217,11 @@ void ipath_append_reth(struct ipath_outgoing *out, const struct ipath_wqe *wqe, 
 enum ipath_step ipath_message_send(struct ipath_qp *qp, struct ipath_wqe *wqe, u32 most);
 
 /* ipath_rx.c */
-void ipath_rx_init(struct ipath_port *port, unsigned int index);
-void ipath_rx_drain(struct ipath_rx *rx);
-void ipath_rx_rewind(struct ipath_rx *rx);
-struct ipath_rx *ipath_rx_of(struct ipath_port *port, u32 qpn);
-void ipath_rx_pause(struct ipath_rx *rx);
-void ipath_rx_resume(struct ipath_rx *rx);
+bool ipath_rx_serve(struct ipath_rx *rx, unsigned int budget);
 bool ipath_rx_deliver(struct ipath_rx *rx, struct ipath_qp *qp, const struct ipath_packet *packet);
-enum ipath_step ipath_rx_loop_back(struct ipath_outgoing *out, bool *crowded);
-void ipath_rx_request_flush(struct ipath_qp *qp);
-void ipath_rx_cancel_flush(struct ipath_qp *qp);
 
 /* ipath_send.c */
+void ipath_send_init_port(struct ipath_port *port);
 int ipath_send_init(struct ipath_qp *qp);
 void ipath_send_schedule(struct ipath_qp *qp);
 void ipath_send_remind(struct ipath_qp *qp, unsigned long when);
@@ -206,13 +229,12 @@ void ipath_send_run(struct ipath_qp *qp);
 void ipath_send_last_ack(struct ipath_qp *qp);
 void ipath_send_stop(struct ipath_qp *qp);
 void ipath_send_alarm(struct ipath_qp *qp, ktime_t when);
-void ipath_send_await_room(struct ipath_qp *qp, struct ipath_port *port);
 void ipath_send_await_ticket(struct ipath_qp *qp, u64 ticket);
 
 /* ipath_sq.c */
-struct ipath_span ipath_wqe_span(const struct ipath_qp *qp, const struct ipath_wqe *wqe, u32 offset,
+struct ipath_span ipath_wqe_span(struct ipath_qp *qp, const struct ipath_wqe *wqe, u32 offset,
 				 int access);
-void ipath_wqe_payload(const struct ipath_qp *qp, struct ipath_wqe *wqe, u32 offset,
+void ipath_wqe_payload(struct ipath_qp *qp, struct ipath_wqe *wqe, u32 offset,
 		       struct ipath_outgoing *out);
 bool ipath_sq_has_work(const struct ipath_qp *qp);
 enum ib_wc_status ipath_sq_start(struct ipath_qp *qp, struct ipath_wqe *wqe);
@@ -223,7 +245,6 @@ void ipath_refuse_packet(const struct ipath_qp *qp, const struct ipath_packet *p
 			 enum ipath_stat fault);
 
 /* ipath_tx.c */
-int ipath_payload_copy(const void *source, void *to, u32 length);
 enum ipath_step ipath_tx(struct ipath_qp *qp, struct ipath_outgoing *out);
 u32 ipath_tx_again(struct ipath_qp *qp, struct ipath_outgoing *out, u32 most);
 bool ipath_tx_ack(struct ipath_rx *rx, struct ipath_outgoing *out);

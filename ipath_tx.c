@@ -4,14 +4,15 @@
  * Called by the send side under s_lock, and by a receive context for its ACKs.
  *
  * A send buffer launches at once and a descriptor later, so a QP that has a
- * packet in an SDMA ring keeps to that ring.
+ * packet in an SDMA ring keeps to that ring. A small packet with no others behind
+ * it needs no turn, as long as one of the few buffers for such is free.
  */
 #include "ipath_transport.h"
 
 /* How soon to look again for the VL15 buffer, or for memory. */
 #define RETRY_US	50
 
-int ipath_payload_copy(const void *source, void *to, u32 length)
+static int copy_payload(const void *source, void *to, u32 length)
 {
 	const struct ipath_outgoing *out = source;
 
@@ -47,17 +48,49 @@ static enum ipath_step retry_soon(struct ipath_qp *qp)
 	return IPATH_BLOCKED;
 }
 
+static bool is_lone(const struct ipath_outgoing *out)
+{
+	return out->frame.payload_bytes <= IPATH_MAX_PIO_PAYLOAD && !out->backlog;
+}
+
+static struct ipath_rx *receiver_of(const struct ipath_outgoing *out)
+{
+	u32 qpn = be32_to_cpu(out->bth->qpn) & IPATH_QPN_MASK;
+
+	return ipath_rx_of(out->port, qpn == IB_MULTICAST_QPN ? 0 : qpn);
+}
+
+/* Queues a packet as if it had arrived on the port that sends it. */
+static enum ipath_step queue_copy(struct ipath_outgoing *out, enum ipath_queued_kind kind)
+{
+	const struct ipath_frame *frame = &out->frame;
+	struct ipath_rx *rx = receiver_of(out);
+	struct ipath_queued *queued;
+
+	queued = ipath_queued_alloc(rx, kind, frame->bytes, frame->header_bytes,
+				    frame->payload_bytes);
+	if (!queued)
+		return IPATH_BLOCKED;
+	if (copy_payload(out, queued->bytes + frame->header_bytes, frame->payload_bytes)) {
+		kfree(queued);
+		return IPATH_UNREADABLE;
+	}
+	queued->port = out->port;
+	ipath_count(out->port, IPATH_LOOPBACK_PACKETS);
+	ipath_rx_enqueue(rx, queued, NULL);
+	return IPATH_STEPPED;
+}
+
 static enum ipath_step loop_back(struct ipath_qp *qp, struct ipath_outgoing *out)
 {
-	bool crowded = false;
-	enum ipath_step step = ipath_rx_loop_back(out, &crowded);
+	enum ipath_step step = is_lone(out) ? queue_copy(out, IPATH_QUEUED_LONE) : IPATH_BLOCKED;
 
-	if (step != IPATH_BLOCKED)
+	if (step != IPATH_BLOCKED || !ipath_turn_take(&qp->s_way_out, &receiver_of(out)->turns))
 		return step;
-	if (!crowded)
-		return retry_soon(qp);
-	ipath_send_schedule(qp);
-	return IPATH_BLOCKED;
+
+	qp->s_way_out.left--;
+	step = queue_copy(out, IPATH_QUEUED_IN_TURN);
+	return step == IPATH_BLOCKED ? retry_soon(qp) : step;
 }
 
 static void count_pio(struct ipath_outgoing *out)
@@ -72,7 +105,7 @@ static enum ipath_step by_pio(struct ipath_outgoing *out)
 	u8 *payload = frame->bytes + frame->header_bytes;
 	u16 ticket;
 
-	if (ipath_payload_copy(out, payload, frame->payload_bytes))
+	if (copy_payload(out, payload, frame->payload_bytes))
 		return IPATH_UNREADABLE;
 	memset(payload + frame->payload_bytes, 0, -frame->payload_bytes & 3);
 
@@ -106,6 +139,7 @@ static const void *sender_of(const struct ipath_qp *qp, const struct ipath_outgo
 /* A later ACK may overtake an earlier one, so nobody keeps the ticket of an ACK. */
 static void note_queued(struct ipath_qp *qp, struct ipath_outgoing *out, u32 packets)
 {
+	qp->s_way_out.left -= packets;
 	qp->s_unlaunched |= BIT(out->port->index);
 	if (out->wqe)
 		out->wqe->ticket = qp->s_ticket;
@@ -119,27 +153,32 @@ static enum ipath_step by_sdma(struct ipath_qp *qp, struct ipath_outgoing *out)
 {
 	struct kvec fragments[IPATH_MAX_FRAGMENTS] __uninitialized;
 	struct ipath_gather gather = {
-		.copy = ipath_payload_copy,
+		.packets = 1,
+		.copy = copy_payload,
 		.source = out,
 		.notice = notice_for(out),
 		.sender = sender_of(qp, out),
 	};
 
+	if (!ipath_turn_take(&qp->s_way_out, &out->port->sdma_turns))
+		return IPATH_BLOCKED;
+
 	/* Copying a few bytes is cheaper than mapping them. */
 	if (!out->data && out->frame.payload_bytes > IPATH_MAX_PIO_PAYLOAD)
-		gather.fragments = ipath_span_gather(&out->span, out->frame.payload_bytes,
-						     fragments, ARRAY_SIZE(fragments));
+		ipath_span_gather(&out->span, out->frame.payload_bytes, &gather, fragments,
+				  ARRAY_SIZE(fragments));
 
 	switch (ipath_sdma_queue(qp->dev->chip, &out->frame, &gather, &qp->s_ticket)) {
-	case 0:
+	case 1:
 		break;
 	case -EBUSY:
-		ipath_send_await_room(qp, out->port);
+		ipath_turn_wait(&qp->s_way_out);
 		return IPATH_BLOCKED;
 	case -EACCES:
 		return IPATH_UNREADABLE;
 	default:
 		ipath_count(out->port, IPATH_DROPPED_PACKETS);
+		qp->s_way_out.left--;
 		return IPATH_STEPPED;
 	}
 
@@ -150,8 +189,7 @@ static enum ipath_step by_sdma(struct ipath_qp *qp, struct ipath_outgoing *out)
 
 static enum ipath_step by_either(struct ipath_qp *qp, struct ipath_outgoing *out)
 {
-	if (out->frame.payload_bytes <= IPATH_MAX_PIO_PAYLOAD && !out->backlog &&
-	    ipath_sdma_done(qp->dev->chip, qp->s_ticket)) {
+	if (is_lone(out) && ipath_sdma_done(qp->dev->chip, qp->s_ticket)) {
 		enum ipath_step step = by_pio(out);
 
 		if (step != IPATH_BLOCKED)
@@ -172,9 +210,9 @@ static enum ipath_step to_wire(struct ipath_qp *qp, struct ipath_outgoing *out)
 		return step == IPATH_BLOCKED ? retry_soon(qp) : step;
 	}
 
-	/* One ticket cannot stand for two rings, so a QP that has migrated waits. */
+	/* One ticket cannot stand for two rings, so a QP that has migrated waits for the old. */
 	if (ipath_ticket_port(qp->s_ticket) != out->port->index &&
-	    !ipath_sdma_poll(chip, qp->s_ticket)) {
+	    !ipath_sdma_has_let_go(chip, qp->s_ticket)) {
 		ipath_send_await_ticket(qp, qp->s_ticket);
 		return IPATH_BLOCKED;
 	}
@@ -186,7 +224,7 @@ static enum ipath_step to_wire(struct ipath_qp *qp, struct ipath_outgoing *out)
 
 	step = by_either(qp, out);
 	if (paced && step != IPATH_BLOCKED)
-		qp->s_departures[out->request] = 0;
+		qp->s_paid = false;
 	return step;
 }
 
@@ -214,33 +252,39 @@ enum ipath_step ipath_tx(struct ipath_qp *qp, struct ipath_outgoing *out)
 	/* A switch does not send a multicast back to where it came from. */
 	if (step == IPATH_STEPPED && ipath_lid_is_multicast(dlid)) {
 		ipath_count(out->port, IPATH_MULTICAST_SENT);
-		if (ipath_rx_loop_back(out, NULL) != IPATH_STEPPED)
+		if (queue_copy(out, IPATH_QUEUED_FORWARDED) != IPATH_STEPPED)
 			ipath_count(out->port, IPATH_DROPPED_PACKETS);
 	}
 	return step;
 }
 
-/* Queues Middles behind @out with one walk of the keys and one lock, and returns how many. */
+/* Queues Middles behind @out with one walk of the keys, and returns how many. */
 static u32 repeat_in_place(struct ipath_qp *qp, struct ipath_outgoing *out, u32 most)
 {
-	u32 i, sent, psn = be32_to_cpu(out->bth->psn), bytes = out->frame.payload_bytes;
+	u32 i, psn = be32_to_cpu(out->bth->psn), bytes = out->frame.payload_bytes;
 	struct kvec fragments[IPATH_TIME_SLICE + IPATH_MAX_FRAGMENTS] __uninitialized;
 	__be32 psns[IPATH_TIME_SLICE] __uninitialized;
 	struct ipath_span span = out->span;
 	struct ipath_gather gather = {
+		.packets = min_t(u32, most, qp->s_way_out.left),
+		.last_words = psns,
 		.notice = out->request ? IPATH_NOTICE_NONE : IPATH_NOTICE_INTERRUPT,
 		.sender = sender_of(qp, out),
 	};
+	int sent;
 
-	most = min_t(u32, most, ARRAY_SIZE(psns));
+	BUILD_BUG_ON(IPATH_TIME_SLICE > IPATH_SDMA_BURST);
 	span.offset += bytes;
-	gather.fragments = ipath_span_gather(&span, most * bytes, fragments, ARRAY_SIZE(fragments));
-	if (!gather.fragments)
+	if (!gather.packets || !ipath_span_gather(&span, gather.packets * bytes, &gather, fragments,
+						  ARRAY_SIZE(fragments)))
 		return 0;
 
-	for (i = 0; i < most; i++)
+	for (i = 0; i < gather.packets; i++)
 		psns[i] = cpu_to_be32(++psn & IPATH_PSN_MASK);
-	sent = ipath_sdma_repeat(qp->dev->chip, &out->frame, &gather, psns, most, &qp->s_ticket);
+	sent = ipath_sdma_queue(qp->dev->chip, &out->frame, &gather, &qp->s_ticket);
+	if (sent <= 0)
+		return 0;
+	out->bth->psn = psns[sent - 1];
 	out->span.offset += sent * bytes;
 	note_queued(qp, out, sent);
 	return sent;
@@ -273,7 +317,7 @@ u32 ipath_tx_again(struct ipath_qp *qp, struct ipath_outgoing *out, u32 most)
 bool ipath_tx_ack(struct ipath_rx *rx, struct ipath_outgoing *out)
 {
 	if (ipath_port_has_lid(out->port, be16_to_cpu(lrh_of(out)->dlid)))
-		return ipath_rx_loop_back(out, NULL) == IPATH_STEPPED;
+		return queue_copy(out, IPATH_QUEUED_ACK) == IPATH_STEPPED;
 
 	if (!link_takes(out, false) || !ipath_pio_send_reserved(rx->context, &out->frame))
 		return false;

@@ -67,6 +67,8 @@ struct ipath_cq {
 	/* For the fields down to @overflowed. */
 	spinlock_t lock;
 	struct ipath_ring ring;
+	struct list_head members;
+	struct list_head victims;	/* members that an overflow has yet to fail */
 	struct list_head waiters;
 	u32 flushes;		/* a kernel CQ's entries that are flushed or purged */
 	unsigned int notifications;
@@ -75,15 +77,17 @@ struct ipath_cq {
 	bool error_reported;	/* @error_work's */
 	unsigned int cpu;	/* of its completion vector */
 	call_single_data_t call;
+	struct work_struct call_work;	/* in its place, on PREEMPT_RT */
 	struct tasklet_struct notify;
 	struct work_struct error_work;
-	/* For moving entries, which drops @lock between batches. */
-	struct mutex move_mutex;
+	/* For moving entries and for failing a victim, which drop @lock meanwhile. */
+	struct mutex mutex;
 };
 
-/* A queue whose flush waits for room in a kernel CQ, under that CQ's lock. */
-struct ipath_cq_waiter {
+/* A QP's send or receive queue, as its CQ knows it. The links are under that CQ's lock. */
+struct ipath_cq_member {
 	struct list_head link;
+	struct list_head wait_link;	/* while its flush waits for room in a kernel CQ */
 	struct ipath_qp *qp;
 };
 
@@ -192,8 +196,11 @@ struct ipath_wakers {
 	struct ipath_qp *qp;
 	struct timer_list timer;
 	struct hrtimer alarm;
-	struct ipath_cq_waiter send_cq;
-	struct ipath_cq_waiter recv_cq;
+	struct ipath_cq_member send_cq;
+	struct ipath_cq_member recv_cq;
+	/* Under the lock of the device's rq_watcher. */
+	struct list_head watch_link;
+	unsigned long watched_since;
 };
 
 struct ipath_qp {
@@ -210,7 +217,7 @@ struct ipath_qp {
 	u32 wqe_mask;
 	struct ipath_wakers *wakers;
 
-	/* Written by modify, with the owner paused and under s_lock. Either side reads. */
+	/* Written by the owner between batches, under s_lock. Either side reads. */
 	struct ipath_rx *owner;
 	struct ipath_response *responses;
 	struct ipath_path paths[2];
@@ -271,15 +278,18 @@ struct ipath_qp {
 	u32 s_answered;		/* entries sent to their end once; the owner reads it */
 	u64 s_response_ticket;	/* of the newest response; the owner reads it */
 	u64 s_ticket;		/* of the newest packet in an SDMA ring */
+	u64 s_withdrawn;	/* the ticket of the oldest request that was taken back, or 0 */
 	u64 s_final_nak;	/* for a READ whose region has gone */
 	struct ipath_throttle s_throttle;
-	ktime_t s_departures[2];	/* booked, or 0; [1] is for RC's requester */
 	u8 s_reads;		/* READs and atomics in flight */
 	u8 s_retries;
 	u8 s_rnr_retries;
 	u8 s_unlaunched;	/* a bit for each port */
 	u8 s_turn;		/* packets that are left of the time slice */
 	u8 s_streak;		/* posts in a row that have found earlier ones unacknowledged */
+	bool s_paid;		/* congestion control has let one more packet go */
+	bool s_flushing;	/* the completions have reached @s_withdrawn */
+	bool s_watched;		/* by the device's rq_watcher */
 	bool s_gathering;	/* posts wait for the next ACK */
 	bool s_restarted;	/* and nothing acknowledged since */
 	bool s_blocked;	/* a request waits for the card */
@@ -301,17 +311,19 @@ struct ipath_qp {
 	unsigned long s_deadline;
 	unsigned long s_look;	/* when the ACK timer next looks */
 	ktime_t s_rnr_end;
+	struct ipath_mr *s_region;	/* that this run of the send loop holds, or NULL */
+	struct ipath_turn s_way_out;	/* for an SDMA ring or a loopback queue */
+	struct ipath_turn s_pace;	/* for a service level that is paced */
 
 	/* Requests from one side to the other. */
 	atomic64_t handed_ack;
 	struct list_head flush_link;	/* under the owner's queue_lock */
-	unsigned long events;		/* a bit for each enum ib_event_type */
+	atomic64_t events;		/* a byte for each, the oldest lowest */
 	struct work_struct event_work;
 
-	/* Under the device's wait_lock. */
-	struct list_head room_link;
+	/* Written under the ticket_lock of that ticket's port. */
 	struct list_head ticket_link;
-	u8 room_port;
+	u64 awaited_ticket;		/* and under s_lock */
 
 	unsigned int mcast_groups;	/* under the multicast table's lock */
 	/* Serialises modify, and the steps of a reset. */
@@ -336,6 +348,11 @@ static inline struct ipath_srq *to_ipath_srq(struct ib_srq *ibsrq)
 static inline struct ipath_qp *to_ipath_qp(struct ib_qp *ibqp)
 {
 	return container_of(ibqp, struct ipath_qp, ibqp);
+}
+
+static inline bool ipath_qp_is_management(const struct ipath_qp *qp)
+{
+	return qp->ibqp.qp_type == IB_QPT_SMI || qp->ibqp.qp_type == IB_QPT_GSI;
 }
 
 static inline struct ipath_wqe *ipath_wqe(const struct ipath_qp *qp, u32 counter)
@@ -377,8 +394,10 @@ int ipath_resize_cq(struct ib_cq *ibcq, unsigned int entries, struct ib_udata *u
 int ipath_poll_cq(struct ib_cq *ibcq, int most, struct ib_wc *wc);
 int ipath_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags);
 bool ipath_cq_add(struct ib_cq *ibcq, const struct ib_wc *wc, bool solicited);
-bool ipath_cq_add_flush(struct ib_cq *ibcq, const struct ib_wc *wc, struct ipath_cq_waiter *waiter);
-void ipath_cq_purge(struct ib_cq *ibcq, struct ipath_cq_waiter *waiter);
+bool ipath_cq_add_flush(struct ib_cq *ibcq, const struct ib_wc *wc, struct ipath_cq_member *member);
+void ipath_cq_join(struct ib_cq *ibcq, struct ipath_cq_member *member, struct ipath_qp *qp);
+void ipath_cq_purge(struct ib_cq *ibcq, struct ipath_cq_member *member);
+void ipath_cq_leave(struct ib_cq *ibcq, struct ipath_cq_member *member);
 
 /* ipath_mcast.c */
 int ipath_mcast_init(struct ipath_mcast_table *table);
@@ -402,7 +421,7 @@ int ipath_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_
 int ipath_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata);
 void ipath_qp_event(struct ipath_qp *qp, enum ib_event_type type);
 void ipath_qps_fail(struct ipath_device *dev);
-void ipath_qps_fail_on_cq(struct ipath_device *dev, struct ib_cq *ibcq);
+void ipath_qp_fail_fatally(struct ipath_qp *qp);
 
 /* ipath_qp_state.c */
 int ipath_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struct ib_udata *udata);
@@ -411,6 +430,7 @@ int ipath_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 void ipath_qp_reset(struct ipath_qp *qp);
 void ipath_qp_fail(struct ipath_qp *qp);
 void ipath_qp_migrate(struct ipath_qp *qp);
+void ipath_qp_choose_owner(struct ipath_qp *qp);
 
 /* ipath_rq.c */
 int ipath_rq_create(struct ipath_rq *rq, u32 entries, u32 max_sge, struct ib_udata *udata);

@@ -25,6 +25,7 @@
 #define IPATH_SDMA_PACKETS	256
 /* One slot stays empty, or a full ring could look like an empty one. */
 #define IPATH_SDMA_ROOM		(IPATH_SDMA_PACKETS - 1)
+#define IPATH_SDMA_BURST	16	/* packets that one call can queue */
 #define IPATH_VL_ARB_ENTRIES	16
 #define IPATH_VL_MANAGEMENT	15
 
@@ -56,7 +57,7 @@ void ipath_chip_destroy(struct ipath_chip *chip);
 /* What the chip calls. The first two may sleep; the others run in any context. */
 void ipath_device_failed(struct ipath_device *dev);
 void ipath_link_changed(struct ipath_device *dev, unsigned int port);
-void ipath_sdma_progressed(struct ipath_device *dev, unsigned int port, unsigned int room);
+void ipath_sdma_progressed(struct ipath_device *dev, unsigned int port, bool restarted);
 void ipath_rx_interrupt(struct ipath_rx *rx);
 
 /* The link. Values are encoded as in PortInfo. Callers serialise, and may sleep. */
@@ -166,16 +167,19 @@ enum ipath_notice {
 };
 
 /*
- * A payload that the chip fetches. @fragments are NULL or cover all of it, and
- * queueing uses them up. The chip reads them in place if they suit it;
- * otherwise they become NULL, and @copy is asked to fill a buffer.
+ * The payloads of @packets packets that the chip fetches. @fragments are NULL or
+ * cover them all, and queueing uses them up. The chip reads them in place if it can;
+ * otherwise they become NULL, and @copy, if there is one, is asked to fill a buffer.
  */
 struct ipath_gather {
+	unsigned int packets;
+	const __be32 *last_words;	/* of each packet's header, or NULL for the frame's */
 	struct kvec *fragments;
-	enum ipath_notice notice;
+	u64 *tickets;			/* by port; gets that of a packet that is read in place */
+	enum ipath_notice notice;	/* for the last packet */
 	int (*copy)(const void *source, void *to, u32 length);
 	const void *source;
-	const void *sender;	/* for ipath_sdma_withdraw(), or NULL */
+	const void *sender;		/* for ipath_sdma_withdraw(), or NULL */
 };
 
 /*
@@ -189,15 +193,14 @@ static inline unsigned int ipath_ticket_port(u64 ticket)
 
 int ipath_sdma_queue(struct ipath_chip *chip, struct ipath_frame *frame,
 		     struct ipath_gather *gather, u64 *ticket);
-u32 ipath_sdma_repeat(struct ipath_chip *chip, struct ipath_frame *frame,
-		      struct ipath_gather *gather, const __be32 *last_words, u32 most, u64 *ticket);
 void ipath_sdma_launch(struct ipath_chip *chip, unsigned int port);
-bool ipath_sdma_has_room(struct ipath_chip *chip, unsigned int port);
+unsigned int ipath_sdma_room(struct ipath_chip *chip, unsigned int port, unsigned int *depth);
+bool ipath_sdma_is_stalled(struct ipath_chip *chip, unsigned int port);
 bool ipath_sdma_done(struct ipath_chip *chip, u64 ticket);
 bool ipath_sdma_poll(struct ipath_chip *chip, u64 ticket);
-u64 ipath_sdma_newest(struct ipath_chip *chip, unsigned int port);
-void ipath_sdma_wait(struct ipath_chip *chip, u64 ticket);
-bool ipath_sdma_withdraw(struct ipath_chip *chip, u64 ticket, const void *sender);
+bool ipath_sdma_has_let_go(struct ipath_chip *chip, u64 ticket);
+void ipath_sdma_recall(struct ipath_chip *chip, u64 ticket);
+u64 ipath_sdma_withdraw(struct ipath_chip *chip, u64 ticket, const void *sender);
 bool ipath_sdma_is_dropped(struct ipath_chip *chip, u64 ticket);
 void ipath_sdma_await_withdrawal(struct ipath_chip *chip, u64 ticket);
 bool ipath_sdma_is_stuck(struct ipath_chip *chip, unsigned int port);

@@ -29,7 +29,7 @@
 #define SDMA_DESCRIPTORS	(IPATH_SDMA_PACKETS * (1 + IPATH_MAX_FRAGMENTS))
 #define SDMA_HEADER_ROOM	128
 
-/* A withdrawn packet that has waited this long is worth halting its engine for. */
+/* A packet that somebody wants back, and that has waited this long, is worth a halt. */
 #define WITHDRAWAL_GRACE	(HZ / 50)
 /* A port that has stood still for this long is not waited for. */
 #define STALL_LIMIT		(5 * HZ)
@@ -75,11 +75,19 @@ struct ipath_context {
 	dma_addr_t header_address;
 } ____cacheline_aligned;
 
+/* A piece of a payload that the chip reads in place. */
+struct ipath_sdma_piece {
+	const void *memory;
+	dma_addr_t address;
+	u32 bytes;
+};
+
+/* What one packet needs. Whoever has taken a free slot fills it without a lock. */
 struct ipath_sdma_slot {
+	u8 *header;
+	dma_addr_t header_address;
 	void *bounce;
 	dma_addr_t bounce_address;
-	dma_addr_t mapping[IPATH_MAX_FRAGMENTS];
-	u16 mapped_bytes[IPATH_MAX_FRAGMENTS];
 	u16 header_bytes;	/* with the PBC, as is the next */
 	u16 total_bytes;
 	u8 mappings;
@@ -87,6 +95,7 @@ struct ipath_sdma_slot {
 	bool withdrawn;
 	const void *sender;
 	unsigned long queued_at;
+	struct ipath_sdma_piece pieces[IPATH_MAX_FRAGMENTS];
 };
 
 struct ipath_sdma_ring {
@@ -101,28 +110,43 @@ enum ipath_sdma_state {
 	SDMA_RUNNING,
 };
 
+/* How well the link takes the ring's packets. */
+enum ipath_sdma_flow {
+	SDMA_FLOWING,
+	SDMA_SLOW,		/* the ring holds only copies, so that nobody waits for it */
+	SDMA_STALLED,		/* likewise, and packets that find no room are dropped */
+};
+
 struct ipath_sdma {
 	struct ipath_chip *chip;
 	unsigned int port;
 	struct ipath_sdma_ring *ring;
 	dma_addr_t ring_address;
 
-	/* For the ring and the fields down to @slots. */
+	/* For the ring and the fields down to @slots. Some are also read without it. */
 	spinlock_t lock;
 	enum ipath_sdma_state state;
+	enum ipath_sdma_flow flow;
 	u64 queued;		/* packets, since probe */
 	u64 launched;
 	u64 finished;
-	u64 withdrawn;		/* packets up to the newest that is withdrawn and not dropped */
-	unsigned long drop_at;	/* when to halt the engine for those */
+	u64 interrupting;	/* up to the newest that asks for an interrupt */
+	u64 copied;		/* up to which none is read in place */
+	u64 wanted;		/* up to the newest that is withdrawn or recalled */
+	u64 flowing_from;	/* once these have finished, the link has taken some */
+	unsigned long drop_at;	/* when to halt the engine for @wanted */
+	unsigned long halted_at;
+	unsigned long oldest_at;	/* when the oldest packet was queued */
 	u16 head;		/* descriptors */
 	u16 tail;
 	u8 generation;
 	bool watching;
 	bool wants_interrupt;	/* a packet does that is not launched yet */
-	struct ipath_sdma_slot slots[IPATH_SDMA_PACKETS];
+	unsigned int free_count;
+	struct ipath_sdma_slot *free[IPATH_SDMA_ROOM];
+	struct ipath_sdma_slot *order[IPATH_SDMA_PACKETS];	/* by packet */
+	struct ipath_sdma_slot slots[IPATH_SDMA_ROOM];
 
-	wait_queue_head_t progress;
 	/* Serialises stopping and starting. */
 	struct mutex mutex;
 	struct completion halted;
@@ -130,7 +154,6 @@ struct ipath_sdma {
 	struct work_struct recovery;
 	struct delayed_work watchdog;
 	u64 watched;		/* @finished at the watchdog's last look */
-	u64 given_up;		/* @finished after its last restart; under @mutex */
 	unsigned int stalls;
 };
 
@@ -213,6 +236,12 @@ struct ipath_chip {
 static inline bool chip_has_failed(const struct ipath_chip *chip)
 {
 	return READ_ONCE(chip->health.failed);
+}
+
+/* Each engine owns a share of the large send buffers. */
+static inline unsigned int ipath_sdma_buffers(const struct ipath_sdma *sdma)
+{
+	return LARGE_BUFFERS / sdma->chip->port_count;
 }
 
 static inline void __iomem *chip_address(const struct ipath_chip *chip, u32 offset)
@@ -322,10 +351,12 @@ void ipath_receive_stop(struct ipath_chip *chip);
 int ipath_sdma_init(struct ipath_chip_port *port);
 int ipath_sdma_start(struct ipath_sdma *sdma);
 void ipath_sdma_stop(struct ipath_sdma *sdma);
+u64 ipath_sdma_newest(struct ipath_sdma *sdma);
 bool ipath_sdma_is_busy(struct ipath_sdma *sdma);
 void ipath_sdma_watch(struct ipath_sdma *sdma);
 void ipath_sdma_reap(struct ipath_sdma *sdma);
-void ipath_sdma_empty(struct ipath_sdma *sdma, enum ipath_sdma_state state);
+void ipath_sdma_empty(struct ipath_sdma *sdma, enum ipath_sdma_state state,
+		      enum ipath_sdma_flow flow);
 void ipath_sdma_refill(struct ipath_sdma *sdma, unsigned int head);
 
 #endif

@@ -11,10 +11,15 @@
  * A sender can withdraw its packets. The chip may have fetched their descriptors,
  * so those that do not leave soon are dropped by halting the engine and writing
  * the ring anew. Their slots stay, empty, so that tickets keep their order.
+ * Such a halt also copies all other payloads, and so are new ones until the link
+ * has moved on. So one halt serves all who want their pages back.
  */
 #include <linux/dma-mapping.h>
 
 #include "iba7322.h"
+
+/* The depth of a ring whose packets wait for over a tick of the clock. */
+#define SHORT_DEPTH	64
 
 static struct ipath_sdma *engine_of(struct ipath_chip *chip, unsigned int port)
 {
@@ -26,45 +31,52 @@ static u64 make_ticket(const struct ipath_sdma *sdma, u64 packets)
 	return packets * IPATH_MAX_PORTS + sdma->port;
 }
 
-static unsigned int room(const struct ipath_sdma *sdma)
+static u64 packets_of(u64 ticket)
 {
-	lockdep_assert_held(&sdma->lock);
-	if (sdma->state == SDMA_RESTARTING)
-		return 0;
-	return IPATH_SDMA_ROOM - (sdma->queued - sdma->finished);
+	return ticket / IPATH_MAX_PORTS;
 }
 
 static void unmap_slot(struct ipath_sdma *sdma, struct ipath_sdma_slot *slot)
 {
 	while (slot->mappings) {
-		unsigned int i = --slot->mappings;
+		const struct ipath_sdma_piece *piece = &slot->pieces[--slot->mappings];
 
-		dma_unmap_single(&sdma->chip->pdev->dev, slot->mapping[i], slot->mapped_bytes[i],
+		dma_unmap_single(&sdma->chip->pdev->dev, piece->address, piece->bytes,
 				 DMA_TO_DEVICE);
 	}
 }
 
+static void free_slot(struct ipath_sdma *sdma, struct ipath_sdma_slot *slot)
+{
+	lockdep_assert_held(&sdma->lock);
+	unmap_slot(sdma, slot);
+	sdma->free[sdma->free_count] = slot;
+	WRITE_ONCE(sdma->free_count, sdma->free_count + 1);
+}
+
 /* The chip reads whole, aligned dwords, and must not see a byte beyond the payload. */
-static __always_inline bool map_slot(struct ipath_sdma *sdma, struct ipath_sdma_slot *slot,
-				     struct ipath_gather *gather, u32 bytes)
+static bool map_slot(struct ipath_sdma *sdma, struct ipath_sdma_slot *slot,
+		     struct ipath_gather *gather, u32 bytes)
 {
 	struct device *dev = &sdma->chip->pdev->dev;
 	unsigned int i;
 
 	for (i = 0; bytes && i < IPATH_MAX_FRAGMENTS; i++) {
+		struct ipath_sdma_piece *piece = &slot->pieces[i];
 		struct kvec *fragment = gather->fragments;
-		u32 piece = min_t(size_t, bytes, fragment->iov_len);
+		u32 length = min_t(size_t, bytes, fragment->iov_len);
 
-		if (!IS_ALIGNED((uintptr_t)fragment->iov_base | piece, 4))
+		if (!IS_ALIGNED((uintptr_t)fragment->iov_base | length, 4))
 			break;
-		slot->mapping[i] = dma_map_single_attrs(dev, fragment->iov_base, piece,
-							DMA_TO_DEVICE, DMA_ATTR_NO_WARN);
-		if (dma_mapping_error(dev, slot->mapping[i]))
+		piece->address = dma_map_single_attrs(dev, fragment->iov_base, length,
+						      DMA_TO_DEVICE, DMA_ATTR_NO_WARN);
+		if (dma_mapping_error(dev, piece->address))
 			break;
-		slot->mapped_bytes[i] = piece;
-		bytes -= piece;
-		fragment->iov_base += piece;
-		fragment->iov_len -= piece;
+		piece->memory = fragment->iov_base;
+		piece->bytes = length;
+		bytes -= length;
+		fragment->iov_base += length;
+		fragment->iov_len -= length;
 		gather->fragments += !fragment->iov_len;
 	}
 	slot->mappings = i;
@@ -107,133 +119,202 @@ static void flag_newest(struct ipath_sdma *sdma, u64 flags)
 
 static struct ipath_sdma_slot *slot_of(struct ipath_sdma *sdma, u64 packet)
 {
-	return &sdma->slots[packet % IPATH_SDMA_PACKETS];
-}
-
-static struct ipath_sdma_slot *next_slot(struct ipath_sdma *sdma)
-{
-	return slot_of(sdma, sdma->queued);
+	return sdma->order[packet % IPATH_SDMA_PACKETS];
 }
 
 /* Writes the descriptors of a packet whose slot has mapped its payload, or else holds it. */
-static __always_inline void describe_packet(struct ipath_sdma *sdma, u64 packet)
+static __always_inline void describe_packet(struct ipath_sdma *sdma, struct ipath_sdma_slot *slot)
 {
-	struct ipath_sdma_slot *slot = slot_of(sdma, packet);
-	u8 *header = sdma->ring->headers[packet % IPATH_SDMA_PACKETS];
 	u32 offset = slot->header_bytes, total = slot->total_bytes;
 	bool bounce = total != offset && !slot->mappings;
 	unsigned int i;
 
-	describe(sdma, sdma->ring_address + (header - (u8 *)sdma->ring), offset, 0, total);
+	describe(sdma, slot->header_address, offset, 0, total);
 	if (bounce)
 		describe(sdma, slot->bounce_address, total - offset, offset, total);
 	for (i = 0; i < slot->mappings; i++)
-		offset = describe(sdma, slot->mapping[i], slot->mapped_bytes[i], offset, total);
+		offset = describe(sdma, slot->pieces[i].address, slot->pieces[i].bytes, offset,
+				  total);
 	slot->descriptors = 1 + bounce + slot->mappings;
 }
 
-/* Queues a sealed frame, whose payload is in the next slot. */
-static __always_inline void add_packet(struct ipath_sdma *sdma, const struct ipath_frame *frame,
-				       const void *sender)
+/* A ring that has been empty for a while no longer says anything about the link. */
+static void forget_old_halt(struct ipath_sdma *sdma)
 {
-	u8 *header = sdma->ring->headers[sdma->queued % IPATH_SDMA_PACKETS];
-	struct ipath_sdma_slot *slot = next_slot(sdma);
+	unsigned long memory = sdma->flow == SDMA_STALLED ? STALL_LIMIT : WITHDRAWAL_GRACE;
 
-	memcpy(header, &frame->control, sizeof(frame->control));
-	memcpy(header + sizeof(frame->control), frame->bytes, frame->header_bytes);
-	slot->header_bytes = sizeof(frame->control) + frame->header_bytes;
-	slot->total_bytes = sizeof(frame->control) + ipath_frame_bytes(frame);
-	slot->withdrawn = false;
-	slot->sender = sender;
-	slot->queued_at = jiffies;
-	describe_packet(sdma, sdma->queued++);
+	if (sdma->finished == sdma->queued && time_after(jiffies, sdma->halted_at + memory))
+		WRITE_ONCE(sdma->flow, SDMA_FLOWING);
 }
 
-static u64 newest_ticket(struct ipath_sdma *sdma, enum ipath_notice notice)
+/* Returns how many slots it has taken, or an error as ipath_sdma_queue() does. */
+static int take_slots(struct ipath_sdma *sdma, struct ipath_gather *gather,
+		      struct ipath_sdma_slot **slots)
 {
-	if (notice == IPATH_NOTICE_REPORT)
-		flag_newest(sdma, DESC_REPORT);
-	else if (notice == IPATH_NOTICE_INTERRUPT)
-		sdma->wants_interrupt = true;
-	return make_ticket(sdma, sdma->queued);
+	unsigned long flags;
+	int i, count;
+
+	spin_lock_irqsave(&sdma->lock, flags);
+	if (sdma->flow != SDMA_FLOWING)
+		forget_old_halt(sdma);
+	if (sdma->flow != SDMA_FLOWING)
+		gather->fragments = NULL;
+
+	count = min(gather->packets, sdma->free_count);
+	if (sdma->state != SDMA_RUNNING)
+		count = sdma->state == SDMA_OFF ? -ENETDOWN : -EBUSY;
+	else if (!count)
+		count = sdma->flow == SDMA_STALLED ? -ENETDOWN : -EBUSY;
+	for (i = 0; i < count; i++)
+		slots[i] = sdma->free[sdma->free_count - 1 - i];
+	WRITE_ONCE(sdma->free_count, sdma->free_count - i);
+	spin_unlock_irqrestore(&sdma->lock, flags);
+	return count;
 }
 
-static int load_slot(struct ipath_sdma *sdma, struct ipath_gather *gather, u32 bytes)
+static bool load_payload(struct ipath_sdma *sdma, struct ipath_sdma_slot *slot,
+			 struct ipath_gather *gather, u32 bytes)
 {
-	struct ipath_sdma_slot *slot = next_slot(sdma);
-
 	if (!bytes || (gather->fragments && map_slot(sdma, slot, gather, bytes)))
-		return 0;
+		return true;
+	if (!gather->copy)
+		return false;
 	gather->fragments = NULL;
 	memset(slot->bounce + bytes, 0, -bytes & 3);
-	return gather->copy(gather->source, slot->bounce, bytes) ? -EACCES : 0;
+	return !gather->copy(gather->source, slot->bounce, bytes);
+}
+
+/* Returns how many of @count slots now hold their packets. */
+static int fill_slots(struct ipath_sdma *sdma, const struct ipath_frame *frame,
+		      struct ipath_gather *gather, struct ipath_sdma_slot **slots, int count)
+{
+	u32 header_bytes = sizeof(frame->control) + frame->header_bytes;
+	u32 total_bytes = sizeof(frame->control) + ipath_frame_bytes(frame);
+	int i;
+
+	for (i = 0; i < count && load_payload(sdma, slots[i], gather, frame->payload_bytes); i++) {
+		struct ipath_sdma_slot *slot = slots[i];
+
+		memcpy(slot->header, (const u8 *)frame + offsetof(struct ipath_frame, control),
+		       header_bytes);
+		if (gather->last_words)
+			((__be32 *)(slot->header + header_bytes))[-1] = gather->last_words[i];
+		slot->header_bytes = header_bytes;
+		slot->total_bytes = total_bytes;
+		slot->withdrawn = false;
+		slot->sender = gather->sender;
+		slot->queued_at = jiffies;
+	}
+	return i;
+}
+
+/* Returns the ticket of the last. */
+static u64 add_packets(struct ipath_sdma *sdma, const struct ipath_gather *gather,
+		       struct ipath_sdma_slot **slots, int count)
+{
+	u64 ticket = make_ticket(sdma, sdma->queued + count);
+	int i;
+
+	if (sdma->finished == sdma->queued)
+		WRITE_ONCE(sdma->oldest_at, jiffies);
+	for (i = 0; i < count; i++) {
+		sdma->order[sdma->queued++ % IPATH_SDMA_PACKETS] = slots[i];
+		describe_packet(sdma, slots[i]);
+	}
+	if (gather->notice == IPATH_NOTICE_REPORT)
+		flag_newest(sdma, DESC_REPORT);
+	else if (gather->notice == IPATH_NOTICE_INTERRUPT)
+		sdma->wants_interrupt = true;
+
+	if (gather->fragments)
+		gather->tickets[sdma->port] = ticket;
+	else if (sdma->flow != SDMA_FLOWING)
+		sdma->copied = sdma->queued;
+	return ticket;
 }
 
 /*
- * Returns -EBUSY if the ring is full, -ENETDOWN if the engine is off, and
- * -EACCES if the payload could not be copied.
+ * Queues packets like @frame, and returns how many. It stops at one that finds no
+ * room or cannot be loaded. If that is the first, it returns -EBUSY if the packet
+ * should wait, -ENETDOWN if it is lost, or -EACCES for its payload.
  */
 int ipath_sdma_queue(struct ipath_chip *chip, struct ipath_frame *frame,
 		     struct ipath_gather *gather, u64 *ticket)
 {
+	struct ipath_sdma_slot *slots[IPATH_SDMA_BURST] __uninitialized;
 	struct ipath_sdma *sdma = engine_of(chip, frame->port);
 	unsigned long flags;
-	int err;
+	int taken, count;
 
+	/* Nobody waits for a stalled ring, so nobody else would see it move. */
+	if (READ_ONCE(sdma->flow) == SDMA_STALLED)
+		ipath_sdma_reap(sdma);
+	taken = take_slots(sdma, gather, slots);
+	if (taken < 0)
+		return taken;
 	ipath_frame_seal(frame);
+	count = fill_slots(sdma, frame, gather, slots, taken);
+
 	spin_lock_irqsave(&sdma->lock, flags);
-	if (sdma->state == SDMA_OFF)
-		err = -ENETDOWN;
-	else if (!room(sdma))
-		err = -EBUSY;
+	if (!count)
+		count = -EACCES;
+	/* The engine may have been halted meanwhile. */
+	else if (sdma->state != SDMA_RUNNING || (sdma->flow != SDMA_FLOWING && gather->fragments))
+		count = -EBUSY;
 	else
-		err = load_slot(sdma, gather, frame->payload_bytes);
-	if (!err) {
-		add_packet(sdma, frame, gather->sender);
-		*ticket = newest_ticket(sdma, gather->notice);
-	}
+		*ticket = add_packets(sdma, gather, slots, count);
+	while (taken > max(count, 0))
+		free_slot(sdma, slots[--taken]);
 	spin_unlock_irqrestore(&sdma->lock, flags);
-	return err;
+	return count;
 }
 
-/*
- * Queues up to @most packets like @frame, which has been queued. Each ends its
- * header with the next of @last_words, and has the next bytes of the fragments,
- * which must cover them all. Stops at one that finds no room or would have to
- * be copied, and returns how many went. The notice and the ticket are the last's.
- */
-u32 ipath_sdma_repeat(struct ipath_chip *chip, struct ipath_frame *frame,
-		      struct ipath_gather *gather, const __be32 *last_words, u32 most, u64 *ticket)
+/* A packet waits behind all that the ring holds, but a fast link needs all of it to stay busy. */
+static unsigned int depth_of(const struct ipath_sdma *sdma, unsigned int used)
 {
-	__be32 *last_word = (__be32 *)(frame->bytes + frame->header_bytes) - 1;
-	struct ipath_sdma *sdma = engine_of(chip, frame->port);
-	unsigned long flags;
-	u32 done;
+	bool lagging = used && time_after(jiffies, READ_ONCE(sdma->oldest_at) + 1);
 
-	spin_lock_irqsave(&sdma->lock, flags);
-	most = sdma->state == SDMA_OFF ? 0 : min(most, room(sdma));
-	for (done = 0; done < most; done++) {
-		if (!map_slot(sdma, next_slot(sdma), gather, frame->payload_bytes))
-			break;
-		*last_word = last_words[done];
-		add_packet(sdma, frame, gather->sender);
-	}
-	if (done)
-		*ticket = newest_ticket(sdma, gather->notice);
-	spin_unlock_irqrestore(&sdma->lock, flags);
-	return done;
+	return lagging ? SHORT_DEPTH : IPATH_SDMA_ROOM;
+}
+
+/* How many packets should be queued now at most. Those that would be lost count. */
+unsigned int ipath_sdma_room(struct ipath_chip *chip, unsigned int port, unsigned int *depth)
+{
+	struct ipath_sdma *sdma = engine_of(chip, port);
+	unsigned int used = IPATH_SDMA_ROOM - READ_ONCE(sdma->free_count);
+	enum ipath_sdma_state state = READ_ONCE(sdma->state);
+
+	*depth = depth_of(sdma, used);
+	if (state == SDMA_RESTARTING)
+		return 0;
+	if (state == SDMA_OFF || READ_ONCE(sdma->flow) == SDMA_STALLED)
+		return *depth;
+	return *depth - min(*depth, used);
+}
+
+/* If so, the chip reads no page of a packet that has been queued, and may never send it. */
+bool ipath_sdma_is_stalled(struct ipath_chip *chip, unsigned int port)
+{
+	/* Pairs with the release in note_halt(): the pages are unmapped. */
+	return smp_load_acquire(&engine_of(chip, port)->flow) == SDMA_STALLED;
 }
 
 static void ring_doorbell(struct ipath_sdma *sdma, bool interrupt)
 {
 	flag_newest(sdma, DESC_REPORT | (interrupt ? DESC_IRQ : 0));
+	if (interrupt)
+		sdma->interrupting = sdma->queued;
 	sdma->wants_interrupt = false;
 	sdma->launched = sdma->queued;
 	chip_write(sdma->chip, port_reg(sdma->port, PORT_SDMA_TAIL), sdma->tail);
 	ipath_sdma_watch(sdma);
 }
 
-/* Hands the chip all that is queued. */
+/*
+ * Hands the chip all that is queued. If somebody may soon wait for room, an interrupt
+ * will come at the latest when only a burst is left. A ring that starts to lag only
+ * afterwards is slow enough for the watchdog.
+ */
 void ipath_sdma_launch(struct ipath_chip *chip, unsigned int port)
 {
 	struct ipath_sdma *sdma = engine_of(chip, port);
@@ -241,10 +322,11 @@ void ipath_sdma_launch(struct ipath_chip *chip, unsigned int port)
 
 	spin_lock_irqsave(&sdma->lock, flags);
 	if (sdma->state == SDMA_RUNNING && sdma->launched != sdma->queued) {
-		/* Soon somebody may wait for room. */
-		bool crowded = room(sdma) < IPATH_SDMA_ROOM / 4;
+		unsigned int used = sdma->queued - sdma->finished;
+		bool refill = used > depth_of(sdma, used) * 3 / 4 &&
+			      sdma->queued - sdma->interrupting >= IPATH_SDMA_BURST;
 
-		ring_doorbell(sdma, sdma->wants_interrupt || crowded);
+		ring_doorbell(sdma, sdma->wants_interrupt || refill);
 	}
 	spin_unlock_irqrestore(&sdma->lock, flags);
 }
@@ -261,10 +343,12 @@ static bool finish(struct ipath_sdma *sdma, unsigned int descriptors, u64 limit)
 			break;
 		descriptors -= slot->descriptors;
 		sdma->head = (sdma->head + slot->descriptors) % SDMA_DESCRIPTORS;
-		unmap_slot(sdma, slot);
+		free_slot(sdma, slot);
 	}
 	if (finished == sdma->finished)
 		return false;
+	if (finished != sdma->queued)
+		WRITE_ONCE(sdma->oldest_at, slot_of(sdma, finished)->queued_at);
 
 	/* Pairs with the acquire in ipath_sdma_done(): the pages are unmapped. */
 	smp_store_release(&sdma->finished, finished);
@@ -277,16 +361,22 @@ static bool finish_to(struct ipath_sdma *sdma, unsigned int head)
 		      sdma->launched);
 }
 
-static void announce(struct ipath_sdma *sdma, unsigned int free_slots)
+/*
+ * After a halt the chip fills its send buffers whatever the link does. So the link
+ * has moved only if more packets than that have gone, or one that had to wait.
+ */
+static void note_progress(struct ipath_sdma *sdma)
 {
-	ipath_sdma_progressed(sdma->chip->dev, sdma->port, free_slots);
-	if (wq_has_sleeper(&sdma->progress))
-		wake_up_all(&sdma->progress);
+	unsigned long queued_at = slot_of(sdma, sdma->finished - 1)->queued_at;
+
+	if (sdma->finished >= sdma->flowing_from)
+		WRITE_ONCE(sdma->flow, SDMA_FLOWING);
+	else if (time_after(jiffies, queued_at + WITHDRAWAL_GRACE))
+		WRITE_ONCE(sdma->flow, SDMA_SLOW);
 }
 
 void ipath_sdma_reap(struct ipath_sdma *sdma)
 {
-	unsigned int free_slots;
 	unsigned long flags;
 	bool progress;
 	u64 head;
@@ -294,97 +384,146 @@ void ipath_sdma_reap(struct ipath_sdma *sdma)
 	spin_lock_irqsave(&sdma->lock, flags);
 	head = le64_to_cpu(READ_ONCE(sdma->ring->head));
 	progress = sdma->state == SDMA_RUNNING && head < SDMA_DESCRIPTORS && finish_to(sdma, head);
-	free_slots = room(sdma);
+	if (progress && sdma->flow != SDMA_FLOWING)
+		note_progress(sdma);
 	spin_unlock_irqrestore(&sdma->lock, flags);
 
 	if (progress)
-		announce(sdma, free_slots);
+		ipath_sdma_progressed(sdma->chip->dev, sdma->port, false);
 }
 
-static void rewind_ring(struct ipath_sdma *sdma, enum ipath_sdma_state state)
+/* The ring holds no mapped packet. */
+static void note_halt(struct ipath_sdma *sdma, enum ipath_sdma_state state,
+		      enum ipath_sdma_flow flow)
 {
 	sdma->launched = sdma->queued;
-	sdma->withdrawn = 0;
+	sdma->copied = sdma->queued;
+	sdma->flowing_from = sdma->queued + ipath_sdma_buffers(sdma) + 1;
+	sdma->halted_at = jiffies;
+	sdma->wanted = 0;
 	sdma->head = 0;
 	sdma->tail = 0;
 	sdma->generation = 0;
 	sdma->ring->head = 0;
-	sdma->state = state;
+	WRITE_ONCE(sdma->state, state);
+	/* Pairs with the acquire in ipath_sdma_is_stalled(). */
+	smp_store_release(&sdma->flow, flow);
 }
 
-/* Forgets every packet of an engine that has stopped, and enters @state. */
-void ipath_sdma_empty(struct ipath_sdma *sdma, enum ipath_sdma_state state)
+static void announce_restart(struct ipath_sdma *sdma)
 {
-	spin_lock_irq(&sdma->lock);
-	finish(sdma, SDMA_DESCRIPTORS, sdma->queued);
-	rewind_ring(sdma, state);
-	spin_unlock_irq(&sdma->lock);
-
 	local_bh_disable();
-	announce(sdma, IPATH_SDMA_ROOM);
+	ipath_sdma_progressed(sdma->chip->dev, sdma->port, true);
 	local_bh_enable();
 }
 
-/* Gives an engine that was halted at @head the rest of its packets, but for those withdrawn. */
+/* Forgets every packet of an engine that has stopped. */
+void ipath_sdma_empty(struct ipath_sdma *sdma, enum ipath_sdma_state state,
+		      enum ipath_sdma_flow flow)
+{
+	spin_lock_irq(&sdma->lock);
+	finish(sdma, SDMA_DESCRIPTORS, sdma->queued);
+	note_halt(sdma, state, flow);
+	spin_unlock_irq(&sdma->lock);
+	announce_restart(sdma);
+}
+
+static void copy_slot(struct ipath_sdma *sdma, struct ipath_sdma_slot *slot)
+{
+	unsigned int i, pieces = slot->mappings;
+	void *to = slot->bounce;
+
+	unmap_slot(sdma, slot);
+	for (i = 0; i < pieces; to += slot->pieces[i++].bytes)
+		memcpy(to, slot->pieces[i].memory, slot->pieces[i].bytes);
+}
+
+/* Gives an engine that was halted at @head copies of its other packets, but for those withdrawn. */
 void ipath_sdma_refill(struct ipath_sdma *sdma, unsigned int head)
 {
-	unsigned int free_slots;
 	u64 packet;
 
 	spin_lock_irq(&sdma->lock);
 	finish_to(sdma, head);
-	rewind_ring(sdma, SDMA_RUNNING);
+	spin_unlock_irq(&sdma->lock);
+
+	/* While the engine restarts, nobody else adds or frees a packet. */
+	for (packet = sdma->finished; packet != sdma->queued; packet++)
+		copy_slot(sdma, slot_of(sdma, packet));
+
+	spin_lock_irq(&sdma->lock);
+	note_halt(sdma, SDMA_RUNNING, max_t(enum ipath_sdma_flow, sdma->flow, SDMA_SLOW));
 	for (packet = sdma->finished; packet != sdma->queued; packet++) {
 		struct ipath_sdma_slot *slot = slot_of(sdma, packet);
 
 		if (slot->withdrawn) {
-			unmap_slot(sdma, slot);
 			slot->descriptors = 0;
 		} else {
-			describe_packet(sdma, packet);
+			describe_packet(sdma, slot);
 			flag_newest(sdma, DESC_REPORT);
 		}
 	}
 	finish_to(sdma, 0);
 	if (sdma->finished != sdma->queued)
 		ring_doorbell(sdma, true);
-	free_slots = room(sdma);
 	spin_unlock_irq(&sdma->lock);
+	announce_restart(sdma);
+}
 
-	local_bh_disable();
-	announce(sdma, free_slots);
-	local_bh_enable();
+/* Has the engine halted unless @packet leaves the ring soon. */
+static void want_back(struct ipath_sdma *sdma, u64 packet)
+{
+	unsigned long due = slot_of(sdma, packet)->queued_at + WITHDRAWAL_GRACE;
+
+	lockdep_assert_held(&sdma->lock);
+	/* Nobody waits for a stalled ring, but all would wait for its halt. */
+	if (sdma->flow == SDMA_STALLED)
+		return;
+	if (sdma->wanted <= sdma->finished || time_before(due, sdma->drop_at))
+		sdma->drop_at = due;
+	sdma->wanted = max(sdma->wanted, packet + 1);
+}
+
+/* Sleeps until the chip reads no packet up to @ticket in place. They are still sent. */
+void ipath_sdma_recall(struct ipath_chip *chip, u64 ticket)
+{
+	struct ipath_sdma *sdma = engine_of(chip, ipath_ticket_port(ticket));
+
+	if (ipath_sdma_done(chip, ticket))
+		return;
+
+	spin_lock_irq(&sdma->lock);
+	if (packets_of(ticket) > max(sdma->finished, sdma->copied))
+		want_back(sdma, packets_of(ticket) - 1);
+	spin_unlock_irq(&sdma->lock);
+	ipath_sdma_await_withdrawal(chip, ticket);
 }
 
 /*
  * Has @sender's packets leave the ring soon, sent or not. None is newer than @ticket,
- * nor in another ring. Returns whether there are any.
+ * nor in another ring. Returns the ticket of the oldest, or 0.
  */
-bool ipath_sdma_withdraw(struct ipath_chip *chip, u64 ticket, const void *sender)
+u64 ipath_sdma_withdraw(struct ipath_chip *chip, u64 ticket, const void *sender)
 {
 	struct ipath_sdma *sdma = engine_of(chip, ipath_ticket_port(ticket));
+	u64 packet, oldest = 0;
 	unsigned long flags;
-	bool found = false;
-	u64 packet;
 
 	if (ipath_sdma_poll(chip, ticket))
-		return false;
+		return 0;
 
 	spin_lock_irqsave(&sdma->lock, flags);
-	for (packet = sdma->finished; packet != sdma->queued; packet++) {
+	for (packet = sdma->finished; packet < packets_of(ticket); packet++) {
 		struct ipath_sdma_slot *slot = slot_of(sdma, packet);
-		unsigned long due = slot->queued_at + WITHDRAWAL_GRACE;
 
 		if (slot->sender != sender || slot->withdrawn)
 			continue;
-		if (sdma->withdrawn <= sdma->finished || time_before(due, sdma->drop_at))
-			sdma->drop_at = due;
-		sdma->withdrawn = max(sdma->withdrawn, packet + 1);
+		want_back(sdma, packet);
 		slot->withdrawn = true;
-		found = true;
+		oldest = oldest ?: make_ticket(sdma, packet + 1);
 	}
 	spin_unlock_irqrestore(&sdma->lock, flags);
-	return found;
+	return oldest;
 }
 
 /* Whether the packet of @ticket has been dropped, or is done. */
@@ -396,26 +535,14 @@ bool ipath_sdma_is_dropped(struct ipath_chip *chip, u64 ticket)
 
 	spin_lock_irqsave(&sdma->lock, flags);
 	dropped = ipath_sdma_done(chip, ticket) ||
-		  !slot_of(sdma, ticket / IPATH_MAX_PORTS - 1)->descriptors;
+		  !slot_of(sdma, packets_of(ticket) - 1)->descriptors;
 	spin_unlock_irqrestore(&sdma->lock, flags);
 	return dropped;
 }
 
 bool ipath_sdma_is_busy(struct ipath_sdma *sdma)
 {
-	return !ipath_sdma_done(sdma->chip, ipath_sdma_newest(sdma->chip, sdma->port));
-}
-
-bool ipath_sdma_has_room(struct ipath_chip *chip, unsigned int port)
-{
-	struct ipath_sdma *sdma = engine_of(chip, port);
-	unsigned long flags;
-	bool has_room;
-
-	spin_lock_irqsave(&sdma->lock, flags);
-	has_room = room(sdma);
-	spin_unlock_irqrestore(&sdma->lock, flags);
-	return has_room;
+	return !ipath_sdma_done(sdma->chip, ipath_sdma_newest(sdma));
 }
 
 /* Takes no lock, and knows only what has been reaped. */
@@ -424,7 +551,7 @@ bool ipath_sdma_done(struct ipath_chip *chip, u64 ticket)
 	struct ipath_sdma *sdma = engine_of(chip, ipath_ticket_port(ticket));
 
 	/* Pairs with the release in finish(). */
-	return smp_load_acquire(&sdma->finished) >= ticket / IPATH_MAX_PORTS;
+	return smp_load_acquire(&sdma->finished) >= packets_of(ticket);
 }
 
 /* As ipath_sdma_done(), but does not wait for the interrupt to reap. */
@@ -436,9 +563,15 @@ bool ipath_sdma_poll(struct ipath_chip *chip, u64 ticket)
 	return ipath_sdma_done(chip, ticket);
 }
 
-u64 ipath_sdma_newest(struct ipath_chip *chip, unsigned int port)
+/* Whether a packet is done, or else is a copy that is not worth waiting for. */
+bool ipath_sdma_has_let_go(struct ipath_chip *chip, u64 ticket)
 {
-	struct ipath_sdma *sdma = engine_of(chip, port);
+	return ipath_sdma_poll(chip, ticket) ||
+	       ipath_sdma_is_stalled(chip, ipath_ticket_port(ticket));
+}
+
+u64 ipath_sdma_newest(struct ipath_sdma *sdma)
+{
 	unsigned long flags;
 	u64 ticket;
 
@@ -446,17 +579,4 @@ u64 ipath_sdma_newest(struct ipath_chip *chip, unsigned int port)
 	ticket = make_ticket(sdma, sdma->queued);
 	spin_unlock_irqrestore(&sdma->lock, flags);
 	return ticket;
-}
-
-/* Sleeps. The watchdog bounds the wait. */
-void ipath_sdma_wait(struct ipath_chip *chip, u64 ticket)
-{
-	bool done;
-
-	local_bh_disable();
-	done = ipath_sdma_poll(chip, ticket);
-	local_bh_enable();
-	if (!done)
-		wait_event(engine_of(chip, ipath_ticket_port(ticket))->progress,
-			   ipath_sdma_done(chip, ticket));
 }

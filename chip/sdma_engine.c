@@ -2,9 +2,9 @@
 /*
  * Starts, halts and cleans a send DMA engine, in process context. An engine is
  * restarted, and its packets discarded, when the link drops, after a fault, and
- * when it has made no progress for some seconds: whoever waits for the chip to
- * let go of a page must not depend on a neighbour that gives no credits.
- * It is also restarted to drop the packets that have been withdrawn, keeping the rest.
+ * when it has made no progress for some seconds: completions and retries must not
+ * depend on a neighbour that gives no credits. It is also restarted, keeping the
+ * rest, for packets that have been withdrawn or recalled.
  */
 #include <linux/delay.h>
 #include <linux/dma-mapping.h>
@@ -20,14 +20,9 @@
 #define STALLS_BEFORE_RESTART	(STALL_LIMIT / WATCH_INTERVAL)
 #define WITHDRAWAL_POLL_US	100
 
-static unsigned int buffer_count(const struct ipath_sdma *sdma)
-{
-	return LARGE_BUFFERS / sdma->chip->port_count;
-}
-
 static unsigned int first_buffer(const struct ipath_sdma *sdma)
 {
-	return SMALL_BUFFERS + sdma->port * buffer_count(sdma);
+	return SMALL_BUFFERS + sdma->port * ipath_sdma_buffers(sdma);
 }
 
 static void control(struct ipath_sdma *sdma, u64 clear, u64 set)
@@ -61,7 +56,7 @@ static int halt_engine(struct ipath_sdma *sdma, bool gently)
 	int err = 0;
 
 	spin_lock_irq(&sdma->lock);
-	sdma->state = SDMA_RESTARTING;
+	WRITE_ONCE(sdma->state, SDMA_RESTARTING);
 	spin_unlock_irq(&sdma->lock);
 
 	/* A fault has halted the engine already, and completed @halted. */
@@ -73,7 +68,7 @@ static int halt_engine(struct ipath_sdma *sdma, bool gently)
 		err = await(sdma, &sdma->halted, "an SDMA engine does not halt");
 	}
 
-	for (i = 0; i < buffer_count(sdma); i++)
+	for (i = 0; i < ipath_sdma_buffers(sdma); i++)
 		ipath_pio_disarm(sdma->chip, first_buffer(sdma) + i);
 	control(sdma, PORT_SEND_DISCARD, 0);
 	chip_flush(sdma->chip);
@@ -102,12 +97,12 @@ static int run_engine(struct ipath_sdma *sdma)
 	return 0;
 }
 
-static int restart(struct ipath_sdma *sdma)
+static int restart(struct ipath_sdma *sdma, enum ipath_sdma_flow flow)
 {
 	int err = halt_engine(sdma, false) ?: run_engine(sdma);
 
 	lockdep_assert_held(&sdma->mutex);
-	ipath_sdma_empty(sdma, err ? SDMA_OFF : SDMA_RUNNING);
+	ipath_sdma_empty(sdma, err ? SDMA_OFF : SDMA_RUNNING, flow);
 	return err;
 }
 
@@ -118,7 +113,7 @@ void ipath_sdma_discard(struct ipath_chip *chip, unsigned int port)
 
 	mutex_lock(&sdma->mutex);
 	if (sdma->state == SDMA_RUNNING)
-		restart(sdma);
+		restart(sdma, SDMA_FLOWING);
 	mutex_unlock(&sdma->mutex);
 }
 
@@ -129,8 +124,11 @@ static void recover(struct work_struct *work)
 	ipath_sdma_discard(sdma->chip, sdma->port);
 }
 
-/* Reaps, and returns whether withdrawn packets are left. If so, @due is when to drop them. */
-static bool has_withdrawn(struct ipath_sdma *sdma, unsigned long *due)
+/*
+ * Reaps, and returns whether packets are left that are wanted back. With @ticket, only
+ * if the chip may read one up to there in place. @due is when to halt for them.
+ */
+static bool has_wanted(struct ipath_sdma *sdma, u64 ticket, unsigned long *due)
 {
 	bool any;
 
@@ -139,20 +137,21 @@ static bool has_withdrawn(struct ipath_sdma *sdma, unsigned long *due)
 	local_bh_enable();
 
 	spin_lock_irq(&sdma->lock);
-	any = sdma->withdrawn > sdma->finished;
+	any = sdma->wanted > sdma->finished &&
+	      (!ticket || ticket / IPATH_MAX_PORTS > max(sdma->finished, sdma->copied));
 	*due = sdma->drop_at;
 	spin_unlock_irq(&sdma->lock);
 	return any;
 }
 
-static void drop_withdrawn(struct ipath_sdma *sdma)
+static void take_back(struct ipath_sdma *sdma, u64 ticket)
 {
 	unsigned long due;
 	unsigned int head;
 	int err;
 
 	mutex_lock(&sdma->mutex);
-	if (sdma->state != SDMA_RUNNING || !has_withdrawn(sdma, &due))
+	if (sdma->state != SDMA_RUNNING || !has_wanted(sdma, ticket, &due))
 		goto out;
 
 	err = halt_engine(sdma, true);
@@ -160,23 +159,23 @@ static void drop_withdrawn(struct ipath_sdma *sdma)
 	head = FIELD_GET(SDMA_HEAD, chip_read(sdma->chip, port_reg(sdma->port, PORT_SDMA_HEAD)));
 	err = err ?: run_engine(sdma);
 	if (err || head >= SDMA_DESCRIPTORS)
-		ipath_sdma_empty(sdma, err ? SDMA_OFF : SDMA_RUNNING);
+		ipath_sdma_empty(sdma, err ? SDMA_OFF : SDMA_RUNNING, SDMA_FLOWING);
 	else
 		ipath_sdma_refill(sdma, head);
 out:
 	mutex_unlock(&sdma->mutex);
 }
 
-/* Sleeps until the chip reads no packet up to @ticket that has been withdrawn. */
+/* Sleeps until the chip reads no page of a packet up to @ticket that is wanted back. */
 void ipath_sdma_await_withdrawal(struct ipath_chip *chip, u64 ticket)
 {
 	struct ipath_sdma *sdma = &chip->ports[ipath_ticket_port(ticket)].sdma;
 	unsigned long due, limit = jiffies + WITHDRAWAL_GRACE;
 
-	while (!ipath_sdma_done(chip, ticket) && has_withdrawn(sdma, &due)) {
+	while (!ipath_sdma_done(chip, ticket) && has_wanted(sdma, ticket, &due)) {
 		/* Others may go on withdrawing theirs. */
 		if (time_after_eq(jiffies, due) || time_after(jiffies, limit)) {
-			drop_withdrawn(sdma);
+			take_back(sdma, ticket);
 			return;
 		}
 		fsleep(WITHDRAWAL_POLL_US);
@@ -198,8 +197,8 @@ static void watchdog(struct work_struct *work)
 	unsigned long due;
 	bool busy;
 
-	if (has_withdrawn(sdma, &due) && time_after_eq(jiffies, due))
-		drop_withdrawn(sdma);
+	if (has_wanted(sdma, 0, &due) && time_after_eq(jiffies, due))
+		take_back(sdma, 0);
 
 	spin_lock_irq(&sdma->lock);
 	busy = sdma->finished != sdma->launched;
@@ -214,27 +213,22 @@ static void watchdog(struct work_struct *work)
 		return;
 	mutex_lock(&sdma->mutex);
 	if (sdma->state == SDMA_RUNNING)
-		restart(sdma);
-	sdma->given_up = READ_ONCE(sdma->finished);
+		restart(sdma, SDMA_STALLED);
 	mutex_unlock(&sdma->mutex);
 }
 
 /* Whether the link takes no packets. Sleeps for up to a second. */
 bool ipath_sdma_is_stuck(struct ipath_chip *chip, unsigned int port)
 {
-	struct ipath_sdma *sdma = &chip->ports[port].sdma;
-	u64 ticket = ipath_sdma_newest(chip, port);
-	bool done, stuck;
+	u64 ticket = ipath_sdma_newest(&chip->ports[port].sdma);
+	bool done;
 
 	if (read_poll_timeout(ipath_sdma_poll, done, done, USEC_PER_MSEC, USEC_PER_SEC, false,
 			      chip, ticket))
 		return true;
 
 	/* The ring may be empty only because the watchdog has emptied it. */
-	mutex_lock(&sdma->mutex);
-	stuck = sdma->given_up && sdma->given_up == READ_ONCE(sdma->finished);
-	mutex_unlock(&sdma->mutex);
-	return stuck;
+	return ipath_sdma_is_stalled(chip, port);
 }
 
 int ipath_sdma_start(struct ipath_sdma *sdma)
@@ -244,7 +238,7 @@ int ipath_sdma_start(struct ipath_sdma *sdma)
 	unsigned int i;
 	int err;
 
-	bitmap_set(buffers, first_buffer(sdma), buffer_count(sdma));
+	bitmap_set(buffers, first_buffer(sdma), ipath_sdma_buffers(sdma));
 	for (i = 0; i < ARRAY_SIZE(buffers); i++)
 		chip_write(chip, port_reg(sdma->port, PORT_SDMA_BUFFERS + 8 * i), buffers[i]);
 	chip_write(chip, port_reg(sdma->port, PORT_SDMA_FETCH_MARK), FETCH_MARK);
@@ -254,7 +248,7 @@ int ipath_sdma_start(struct ipath_sdma *sdma)
 
 	mutex_lock(&sdma->mutex);
 	sdma->watching = false;
-	err = restart(sdma);
+	err = restart(sdma, SDMA_FLOWING);
 	mutex_unlock(&sdma->mutex);
 	return err;
 }
@@ -264,7 +258,7 @@ void ipath_sdma_stop(struct ipath_sdma *sdma)
 	mutex_lock(&sdma->mutex);
 	if (sdma->state == SDMA_RUNNING) {
 		halt_engine(sdma, false);
-		ipath_sdma_empty(sdma, SDMA_OFF);
+		ipath_sdma_empty(sdma, SDMA_OFF, SDMA_FLOWING);
 	}
 	mutex_unlock(&sdma->mutex);
 }
@@ -279,7 +273,6 @@ int ipath_sdma_init(struct ipath_chip_port *port)
 	sdma->port = port->index;
 	spin_lock_init(&sdma->lock);
 	mutex_init(&sdma->mutex);
-	init_waitqueue_head(&sdma->progress);
 	init_completion(&sdma->halted);
 	init_completion(&sdma->cleaned);
 	INIT_WORK(&sdma->recovery, recover);
@@ -289,9 +282,12 @@ int ipath_sdma_init(struct ipath_chip_port *port)
 	if (!sdma->ring)
 		return -ENOMEM;
 
-	for (i = 0; i < IPATH_SDMA_PACKETS; i++) {
+	for (i = 0; i < IPATH_SDMA_ROOM; i++) {
 		struct ipath_sdma_slot *slot = &sdma->slots[i];
 
+		sdma->free[sdma->free_count++] = slot;
+		slot->header = sdma->ring->headers[i];
+		slot->header_address = sdma->ring_address + (slot->header - (u8 *)sdma->ring);
 		if (i % BOUNCES_PER_BLOCK) {
 			slot->bounce = slot[-1].bounce + IPATH_MAX_MTU;
 			slot->bounce_address = slot[-1].bounce_address + IPATH_MAX_MTU;

@@ -350,8 +350,15 @@ static long free_while_polled(void *data)
 static void cq_outlives_its_poller(struct rig *rig)
 {
 	polled_cq = ib_alloc_cq(rig->pd->device, NULL, 1, 0, IB_POLL_SOFTIRQ);
-	if (EXPECT(rig, !IS_ERR(polled_cq)))
+	if (!EXPECT(rig, !IS_ERR(polled_cq)))
+		return;
+	if (IS_ENABLED(CONFIG_PREEMPT_RT)) {
+		/* There that softirq is not safe to use at all. */
+		EXPECT(rig, polled_cq->poll_ctx != IB_POLL_SOFTIRQ);
+		ib_free_cq(polled_cq);
+	} else {
 		work_on_cpu(cpumask_first(cpu_online_mask), free_while_polled, rig);
+	}
 }
 
 #ifdef CONFIG_FAILSLAB

@@ -79,7 +79,6 @@ static bool bench_open(struct bench *bench, struct rig *rig, int entries, int ve
 	return !err;
 }
 
-/* An empty WRITE, which completes before the post returns. */
 static void post_write(struct bench *bench, int qp, u64 id)
 {
 	struct ib_rdma_wr wr = {
@@ -87,6 +86,25 @@ static void post_write(struct bench *bench, int qp, u64 id)
 	};
 
 	EXPECT(bench->rig, !ib_post_send(bench->qps[qp], &wr.wr, NULL));
+}
+
+static u32 next_psn(struct ib_qp *qp)
+{
+	struct ib_qp_init_attr init;
+	struct ib_qp_attr attr = {};
+
+	ib_query_qp(qp, &attr, IB_QP_SQ_PSN, &init);
+	return attr.sq_psn;
+}
+
+/* An empty WRITE completes as it is sent, but it may have to wait for its turn. */
+static void complete_write(struct bench *bench, int qp, u64 id)
+{
+	u32 psn, before = next_psn(bench->qps[qp]);
+
+	post_write(bench, qp, id);
+	EXPECT(bench->rig, !read_poll_timeout(next_psn, psn, psn != before, 100, PATIENCE_US, false,
+					      bench->qps[qp]));
 }
 
 /* Fills both queues, and moves the QP to the error state. Receives have the odd ids. */
@@ -181,7 +199,7 @@ static void reset_and_destruction_leave_no_entry(struct rig *rig)
 	/* The ring wraps at some point of the rounds. */
 	for (int round = 0; round < 3; round++) {
 		for (i = 0; i < QPS * WQES; i++)
-			post_write(&bench, i % QPS, i);
+			complete_write(&bench, i % QPS, i);
 		EXPECT(rig, !move(bench.qps[0], IB_QPS_RESET));
 		if (round == 2) {
 			ib_destroy_qp(bench.qps[2]);

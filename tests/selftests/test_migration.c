@@ -92,6 +92,27 @@ static void use_both_ways(enum ibv_qp_type type)
 	}
 }
 
+/* Packets that arrive at a context which does not own their QP cost a copy each. */
+CASE(migration, packets_reach_the_owner_again)
+{
+	uint64_t forwarded;
+
+	connected_pair(IBV_QPT_RC);
+	choose_alternate(a, a_alternate, b_alternate, ALTERNATE_SL);
+	choose_alternate(b, b_alternate, a_alternate, ALTERNATE_SL);
+	arm_both();
+	set_migration(a, IBV_MIG_MIGRATED);
+	use_both_ways(IBV_QPT_RC);
+
+	settle();
+	forwarded = counter(b_alternate, "forwarded_packets");
+	for (int i = 0; i < 10; i++)
+		transfer(a, IBV_WR_RDMA_WRITE, 40 * MTU);
+	settle();
+	/* IPoIB's multicast may add a few. */
+	check(counter(b_alternate, "forwarded_packets") - forwarded < 40);
+}
+
 CASE(migration, on_request_and_back)
 {
 	for_each_connected_type(type) {

@@ -120,6 +120,25 @@ CASE(stalled, error_on_a_link_that_moves)
 	expect_no_packet_of_zeros(stopped);
 }
 
+/* The card has to let go of the pages at once, and still sends what they held. */
+CASE(stalled, deregistration_loses_no_packet)
+{
+	struct end *e = new_sender(IBV_QPT_UC);
+	uint8_t *pages = map_pages(e->size), *own = e->buffer;
+
+	e->buffer = memcpy(pages, own, e->size);
+	e->mr = register_region(e->pd, pages, e->size, 0);
+	fabric("@:1 credits hold");
+	for (int i = 0; i < SLOTS; i++)
+		post_slot(e, i);
+
+	check_eq(ibv_dereg_mr(e->mr), 0);
+	memset(pages, 0, e->size);
+	e->buffer = own;
+	fabric("@:1 credits release");
+	expect_all_slots(e);
+}
+
 CASE(stalled, error_takes_back_read_responses)
 {
 	uint64_t queued = counter(1, "sdma_packets");

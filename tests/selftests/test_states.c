@@ -2,6 +2,8 @@
 /* The QP state machine: which changes are legal, and how a QP behaves in each state. */
 #include <stddef.h>
 
+#include <poll.h>
+
 #include "lib/harness.h"
 
 ONE_PORT(modify)
@@ -230,6 +232,29 @@ CASE(states, rtr_receives_and_reports_the_first_packet)
 			end_reset(a);
 			end_reset(b);
 		}
+	}
+}
+
+/* Both events come from one packet, and a reset does not return before them. */
+CASE(states, events_keep_their_order)
+{
+	struct request r;
+
+	watch_comm_est = true;
+	for (int i = 0; i < repeats(20, 2); i++) {
+		new_pair(IBV_QPT_RC);
+		pair_aim(a, b);
+		end_raise(a, IBV_QPS_RTS);
+		end_raise(b, IBV_QPS_RTR);
+		prepare(&r, a, IBV_WR_RDMA_WRITE, 8);
+		r.wr.wr.rdma.rkey ^= 0x100;
+		check_eq(try_send(a, &r.wr), 0);
+		expect_send(a, IBV_WC_REM_ACCESS_ERR);
+
+		end_reset(b);
+		check_eq(poll(&(struct pollfd){ hca.context->async_fd, POLLIN, 0 }, 1, 0), 1);
+		expect_event(IBV_EVENT_COMM_EST, b->qp);
+		expect_event(IBV_EVENT_QP_ACCESS_ERR, b->qp);
 	}
 }
 

@@ -211,7 +211,7 @@ inline ipath_tx(rank, is_response)
 		:: else
 		fi
 	:: len(ring) == RING ->
-		/* ipath_send_await_room() */
+		/* ipath_turn_wait() */
 		awaits_room = true;
 		if
 #ifndef NO_SECOND_LOOK_FOR_ROOM

@@ -52,28 +52,28 @@ class CongestionCase(LabCase):
         self.turn_on(multipliers=(0, 16000), control=BY_LEVEL, minimum=1)
         self.lab.control("@1 trace on")
 
-    def assert_turns(self, jobs, sender_of, least):
-        """Node 1's full packets have two senders, each with 20 s of them or more."""
+    def assert_turns(self, jobs, sender_of, count):
+        """Node 1's full packets have so many senders, with 20 s of them or more in all."""
         def senders():
             trace = "\n".join(self.lab.control("@1 trace show"))
             seen.extend(map(sender_of, re.findall(r"hex=(\w+) length=4\d{3}", trace)))
             return seen
 
         seen = []
-        self.wait_until(lambda: len(set(senders())) == 2, "both have sent")
+        self.wait_until(lambda: len(set(senders())) == count, "all have sent")
         seen.clear()
         self.wait_until(lambda: len(senders()) >= 40, "they have gone on")
         self.turn_on()
         self.succeed(jobs)
-        self.assertEqual([count >= least for count in collections.Counter(seen[:40]).values()],
-                         [True, True], seen)
+        self.assertEqual(len(set(seen[:count])), count, seen)
+        self.assertEqual(seen[count:40], seen[:40 - count])
 
     def assert_sides_alternate(self):
         self.slow_down_node1()
         # With this seed node 0 reads and node 1 writes.
         jobs = self.start_traffic("--both --messages 2 --ops read,write --size 5m --mtu 4096 "
                                   "--ack-timeout 0 --seed 3")
-        self.assert_turns(jobs, lambda packet: int(packet[16:18], 16) >= READ_RESPONSE_FIRST, 18)
+        self.assert_turns(jobs, lambda packet: int(packet[16:18], 16) >= READ_RESPONSE_FIRST, 2)
 
 
 class Notifications(CongestionCase):
@@ -152,12 +152,12 @@ class Notifications(CongestionCase):
     def test_the_qps_of_a_slowed_level_take_turns(self):
         self.slow_down_node1()
         # UC, because ACKs would shuffle the QPs.
-        words = ["ib_write_bw", *perftest.OPTIONS, "--connection=UC", "--qp=2", "--size=1048576",
-                 "--iters=5", "--mtu=4096"]
+        words = ["ib_write_bw", *perftest.OPTIONS, "--connection=UC", "--qp=12",
+                 "--size=262144", "--iters=5", "--mtu=4096"]
         jobs = [self.lab.start(words)]
         self.sh(["ipath-listening"])
         jobs.append(self.lab.start([*words, "node0"], 1))
-        self.assert_turns(jobs, lambda packet: packet[26:32], 11)
+        self.assert_turns(jobs, lambda packet: packet[26:32], 12)
 
     def test_requests_and_responses_of_a_slowed_qp_take_turns(self):
         self.assert_sides_alternate()
@@ -222,8 +222,8 @@ class SlowLink(CongestionCase):
     long = True
     seconds = 45
 
-    def test_requests_and_responses_take_turns_that_cannot_be_booked(self):
-        """At 1X DDR a turn lasts 132 ms, so the two sides compete for each."""
+    def test_requests_and_responses_take_long_turns(self):
+        """At 1X DDR a turn lasts 132 ms."""
         def state(name):
             return self.sh(f"cat /sys/class/infiniband/*/ports/1/{name}", 1)
 

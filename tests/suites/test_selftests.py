@@ -80,6 +80,14 @@ class Latest(Selftests, LabCase):
     seconds = 60
 
 
+class Realtime(Selftests, LabCase):
+    options = card(kernel="rt", cpus=2)
+    seconds = 80
+
+    def test_the_kernel_is_preempt_rt(self):
+        self.assertIn("PREEMPT_RT", self.sh(["uname", "-v"]))
+
+
 class Debug(Selftests, LabCase):
     options = card(kernel="debug", cpus=2)
     seconds = 250

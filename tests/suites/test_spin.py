@@ -54,15 +54,24 @@ class AckHandOver(Model, unittest.TestCase):
         COMPARE_BEFORE_CLEARING="all_sent", SECOND_LOOK_FOR_ROOM="all_sent", ACK_FIRST="all_sent")
 
 
-class Fence(Model, unittest.TestCase):
-    file = "fence.pml"
+class Owner(Model, unittest.TestCase):
+    file = "owner.pml"
+    seconds = 120
     steps = dict(
-        OWNER_BIT="one_owner", LOOK_AT_AGAIN="all_served", EXCHANGE="all_served",
-        COMPLETE_BEFORE_LETTING_GO="all_served", KICK_IN_RESUME="all_served", PAUSE="exclusive",
-        STOP_TIMER="alive", KILL_TASKLET="alive", UNLINK="alive", FENCE_FOR_REGION="alive",
-        **dict.fromkeys(("FENCE_IN_PAUSE", "BARRIER_IN_ENTER", "BARRIER_IN_FENCE", "OUTERMOST_ONLY",
-                         "SEND_LOCK", "CANCEL_FLUSH", "LOOK_AT_STATE_IN_OWNER",
-                         "LOOK_AT_STATE_IN_TASKLET"), "exclusive|alive"))
+        OWNER_BIT="one_owner", WAIT_FOR_FORWARDED="in_order", SECOND_LOOK_AT_OWNER="in_order",
+        **dict.fromkeys(("LOOK_AT_AGAIN", "AGAIN_WHILE_BUSY", "COMPLETE_BEFORE_CLAIMING",
+                         "KICK_FOR_CALL"), "all_served"),
+        **dict.fromkeys(("STOP_TIMER", "UNLINK", "SYNCHRONIZE", "REFERENCE", "WAIT_FOR_USERS"),
+                        "alive"),
+        **dict.fromkeys(("CALL", "CHECK_OF_OWNER", "SEND_LOCK", "CANCEL_FLUSH", "KILL_TASKLET",
+                         "LOOK_AT_STATE_IN_OWNER", "LOOK_AT_STATE_IN_TASKLET"), "exclusive|alive"))
+
+
+class Turns(Model, unittest.TestCase):
+    file = "turn.pml"
+    steps = dict(
+        LOOK_AT_WAITERS="fair",
+        **dict.fromkeys(("RETURN_OF_PROMISE", "PASSING_ON", "SECOND_LOOK", "ADVANCE"), "all_sent"))
 
 
 class LargerModels(unittest.TestCase):
@@ -74,6 +83,6 @@ class LargerModels(unittest.TestCase):
         self.file = "ack.pml"
         self.holds("REQUESTS=4")
 
-    def test_the_fence_with_two_packets(self):
-        self.file = "fence.pml"
-        self.holds("PACKETS=2")
+    def test_the_turns_with_five_packets(self):
+        self.file = "turn.pml"
+        self.holds("PACKETS=5")
