@@ -23,7 +23,8 @@ class IpoibGoesDown:
                 self.growth(self.driver_counters, 1) as driver:
             self.sh(["python3", "tests/suites/guest_ipoib_down.py", "10.1.0.1", SECRET], 1)
         self.sh("ip link set ib0 up; until ping -c 1 -W 2 node0-ib; do sleep 0.1; done", 1)
-        self.assertGreater(driver["sdma_packets"], 100)
+        self.assertGreater(driver["sdma_packets"], card["sdma_packets"] + 20,
+                           "no datagram was waiting in the card")
         self.assertLess(card["sdma_packets"], 100, "the datagrams were sent after all")
         self.assertNotIn(SECRET.encode(), self.options.pcap.read_bytes())
         self.lab.check()
