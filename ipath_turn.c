@@ -10,9 +10,6 @@
  */
 #include "ipath_transport.h"
 
-/* A round of all waiters is this many times the depth, until each is down to one packet. */
-#define ROUND_DEPTHS	16
-
 /* Waiters that one hold of the lock calls. */
 #define MOST_CALLS	16
 
@@ -30,17 +27,24 @@ static unsigned int spare_room(struct ipath_turn_queue *queue, unsigned int *dep
 	return room - min(room, promised);
 }
 
+/* A round is some 4,000 packets at a depth of 255, and 256 at 64, but at least one each. */
+static unsigned int share_of(unsigned int depth, unsigned int waiters)
+{
+	unsigned int share = DIV_ROUND_UP(depth * depth, IPATH_TIME_SLICE * waiters);
+
+	return min_t(unsigned int, share, IPATH_TIME_SLICE);
+}
+
 static void call_waiters(struct ipath_turn_queue *queue)
 {
 	unsigned int calls;
 
 	lockdep_assert_held(&queue->lock);
 	for (calls = 0; queue->count && calls < MOST_CALLS; calls++) {
-		unsigned int depth, room = spare_room(queue, &depth), share;
+		unsigned int depth, room = spare_room(queue, &depth);
+		unsigned int share = share_of(depth, queue->count);
 		struct ipath_turn *turn;
 
-		share = min(DIV_ROUND_UP(ROUND_DEPTHS * depth, queue->count),
-			    min_t(unsigned int, depth, IPATH_TIME_SLICE));
 		if (room < share)
 			return;
 		turn = list_first_entry(&queue->waiters, struct ipath_turn, link);
