@@ -4,6 +4,7 @@
 #define FABRIC_CHIP_H
 
 #include "chip_regs.h"
+#include "chip_silicon.h"
 #include "fault.h"
 #include "memory.h"
 
@@ -63,6 +64,7 @@ struct sdma {
 	u64 pbc;
 	u32 gathered; /* bytes, with the PBC */
 	bool large;
+	struct timer cleaning;
 };
 
 /* What is in a QSFP cage. */

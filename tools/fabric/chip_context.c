@@ -14,6 +14,11 @@
 #define MIN_ENTRY_DWORDS	4
 #define MAX_ENTRY_DWORDS	2048
 #define MAX_HEADER_ENTRIES	BIT(20)
+#define SPLIT_DWORDS		BITS(6, 0)
+
+#define SEND_LAST_INVALIDATE	0x16
+#define SEND_ONLY_INVALIDATE	0x17
+#define IETH_SIZE		4
 
 static u32 entry_dwords(const struct chip *chip)
 {
@@ -118,6 +123,20 @@ static void fire_if_due(struct chip *chip, unsigned int number)
 	}
 }
 
+/* As an earlier driver might have: near the ends, with the eager ring all but full. */
+static void leave_rings_stale(struct chip *chip, unsigned int number)
+{
+	struct context *context = &chip->contexts[number];
+	u32 eager = context_eager_count(chip, number);
+
+	if (!eager || !check_geometry(chip))
+		return;
+	context->headers.tail = queue_dwords(chip) - entry_dwords(chip);
+	context->headers.head = context->headers.tail;
+	context->eager.tail = eager - 3;
+	context->eager.head = 2;
+}
+
 /* After a write to a receive control. A context runs while either port has it. */
 void contexts_update(struct chip *chip)
 {
@@ -135,6 +154,8 @@ void contexts_update(struct chip *chip)
 				misuse(chip, "context %u is enabled, but has no eager entries",
 				       number);
 			context_reset(context, true);
+			if (silicon_has(STALE_RINGS))
+				leave_rings_stale(chip, number);
 		}
 		context->enabled = enable;
 		if (enable)
@@ -212,13 +233,28 @@ static bool eager_is_full(const struct chip *chip, unsigned int number)
 	return ring_is_full(&chip->contexts[number].eager, 1, context_eager_count(chip, number));
 }
 
+/* The bytes that go to the header queue. */
+static u32 split_of(const struct chip *chip, const struct packet *packet)
+{
+	const u8 *bth = packet_bth(packet);
+	u32 split = packet_header_length(packet);
+
+	if (bth && (bth[0] == SEND_LAST_INVALIDATE || bth[0] == SEND_ONLY_INVALIDATE)) {
+		if (silicon_has(IETH_IN_PAYLOAD))
+			split -= IETH_SIZE;
+		if (silicon_has(IETH_UNKNOWN))
+			split = 4 * FIELD(SPLIT_DWORDS, REG(chip, R_HEADER_SPLIT));
+	}
+	return MIN(split, packet->length);
+}
+
 bool context_must_wait(struct chip *chip, unsigned int number, const struct packet *packet)
 {
 	struct context *context = &chip->contexts[number];
 
 	if (headers_are_full(chip, number))
 		return ring_wait(&context->headers);
-	if (eager_is_full(chip, number) && packet->length > packet_header_length(packet))
+	if (eager_is_full(chip, number) && packet->length > split_of(chip, packet))
 		return ring_wait(&context->eager);
 	return false;
 }
@@ -269,8 +305,8 @@ static u64 store_payload(struct port *port, unsigned int number, const struct pa
 void context_deliver(struct port *port, unsigned int number, const struct packet *packet,
 		     u64 errors)
 {
-	u32 header = MIN(packet_header_length(packet), packet->length);
 	struct chip *chip = port->chip;
+	u32 header = split_of(chip, packet);
 	struct context *context = &chip->contexts[number];
 	u64 address = REG(chip, R_HEADER_ADDRESS(number)) + context->headers.tail * 4ULL;
 	u32 room = entry_dwords(chip) * 4 - RHF_SIZE;

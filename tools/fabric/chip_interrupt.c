@@ -28,7 +28,9 @@ void interrupt_raise(struct chip *chip, u64 bits)
 void interrupt_clear(struct chip *chip, u64 bits)
 {
 	REG(chip, R_INT_STATUS) &= ~bits;
-	REG(chip, R_INT_GRANTED) &= bits ? ~vectors_of(chip, bits) : 0;
+	REG(chip, R_INT_GRANTED) &= ~vectors_of(chip, bits);
+	if (!bits && !silicon_has(STICKY_VECTORS))
+		REG(chip, R_INT_GRANTED) = 0;
 }
 
 void chip_error(struct chip *chip, u64 errors)

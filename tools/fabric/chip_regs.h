@@ -97,6 +97,7 @@
 #define R_RECEIVE		0x100
 #define   RECEIVE_INTERRUPT(n)	BIT(20 + (n))
 #define   RECEIVE_LAYOUT	BITS(42, 41)
+#define R_HEADER_SPLIT		0x110
 #define R_HEADER_COUNT		0x118
 #define R_HEADER_DWORDS		0x120
 #define R_TID_BASE		0x128

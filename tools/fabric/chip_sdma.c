@@ -7,6 +7,7 @@
 #include "chip.h"
 
 #define ADDRESS_BITS	BITS(47, 0)
+#define CLEANING_TIME	(2 * MSEC)
 
 #define sdma_fault(port, error, format, ...)						\
 	(misuse((port)->chip, "port %u SDMA descriptor %u: " format, (port)->index + 1,	\
@@ -139,6 +140,12 @@ static bool finish_packet(struct port *port)
 	return true;
 }
 
+/* The register has the engine's internal head beside the one for the driver. */
+static u64 head_report(const struct sdma *sdma)
+{
+	return sdma->head | (silicon_has(HEAD_IMAGE) ? (u64)sdma->head << 32 : 0);
+}
+
 static void retire_descriptor(struct port *port, u64 word)
 {
 	struct sdma *sdma = &port->sdma;
@@ -152,7 +159,7 @@ static void retire_descriptor(struct port *port, u64 word)
 	}
 	if (word & D_WRITE_HEAD)
 		chip_dma_store(port->chip, REG(port, P_SDMA_HEAD_ADDRESS) & ADDRESS_BITS,
-			       &(u64){ sdma->head }, 1, "SDMA head");
+			       &(u64){ head_report(sdma) }, 1, "SDMA head");
 
 	if (word & D_INTERRUPT)
 		interrupts |= INT_DESCRIPTOR(port->index);
@@ -175,7 +182,7 @@ void sdma_fetch(struct port *port)
 	u32 length;
 
 	if (machine_strikes(port->chip, MACHINE_SDMA_HALT)) {
-		halt_on(port, PE_SDMA_GENERATION);
+		halt_on(port, silicon_has(BARE_HALT) ? 0 : PE_SDMA_GENERATION);
 		return;
 	}
 	address = (REG(port, P_SDMA_BASE) & ADDRESS_BITS) + sdma->head * DESCRIPTOR_SIZE;
@@ -228,20 +235,33 @@ void sdma_set_ring(struct port *port, u64 value)
 	abandon_packet(sdma);
 }
 
+static void clean_up(struct timer *timer)
+{
+	struct port *port = container_of(timer, struct port, sdma.cleaning);
+
+	abandon_packet(&port->sdma);
+	port->sdma.faulted = false;
+	interrupt_raise(port->chip, INT_CLEANED(port->index));
+}
+
 /* The SDMA bits of a write to the port's send control. */
 void sdma_control(struct port *port, u64 before, u64 value)
 {
+	struct timer *cleaning = &port->sdma.cleaning;
+
 	if (value & ~before & TX_SDMA_HALT)
 		port_error(port, PE_SDMA_HALTED);
-	if (value & TX_SDMA_CLEAN) {
-		abandon_packet(&port->sdma);
-		port->sdma.faulted = false;
-		interrupt_raise(port->chip, INT_CLEANED(port->index));
-	}
+	if (!(value & TX_SDMA_CLEAN))
+		timer_stop(cleaning);
+	else if (!silicon_has(HELD_CLEANUP))
+		clean_up(cleaning);
+	else if (!cleaning->due)
+		timer_start(cleaning, CLEANING_TIME);
 }
 
 void sdma_reset(struct port *port)
 {
 	abandon_packet(&port->sdma);
-	port->sdma = (struct sdma){};
+	timer_stop(&port->sdma.cleaning);
+	port->sdma = (struct sdma){ .cleaning.expired = clean_up };
 }

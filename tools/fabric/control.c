@@ -301,6 +301,20 @@ static bool do_machine(struct request *request)
 	return true;
 }
 
+static bool do_silicon(struct request *request)
+{
+	char *spec = strdupa(request->rest);
+
+	if (find_word(next_word(request), (const char *[]){ "show" }, 1) < 0)
+		return silicon_choose(spec, &request->cause);
+	if (!at_end(request))
+		return false;
+	for (int answer = 0; answer < ANSWERS; answer++)
+		if (silicon_has(answer))
+			stream_printf(request->answer, "%s\n", silicon_name(answer));
+	return true;
+}
+
 static bool parse_packet(struct request *request, struct packet *packet)
 {
 	u32 digits = 0;
@@ -412,6 +426,7 @@ static const struct command {
 	{ "registers", do_registers, true },
 	{ "restore", do_restore, false },
 	{ "send", do_send, true },
+	{ "silicon", do_silicon, false },
 	{ "trace", do_trace, true },
 	{ "training", do_training, true },
 };

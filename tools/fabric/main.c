@@ -16,8 +16,9 @@
 #include "switch.h"
 
 static const char usage[] =
-	"usage: ipath-fabric --dir RUN [--cards N] [--ports 1|2] [--switch] [--pcap FILE] NODE...\n"
-	"       ipath-fabric --check-fault SPEC\n"
+	"usage: ipath-fabric --dir RUN [--cards N] [--ports 1|2] [--switch] [--pcap FILE]\n"
+	"                    [--silicon SPEC] NODE...\n"
+	"       ipath-fabric --check-fault SPEC | --check-silicon SPEC\n"
 	"NODE is pci, or none for a node without a card.\n";
 
 struct options {
@@ -37,15 +38,25 @@ static _Noreturn void check_fault(const char *text)
 	exit(2);
 }
 
+static void choose_silicon(const char *text)
+{
+	struct cause cause;
+
+	if (!silicon_choose(text, &cause))
+		die("%s", cause.text);
+}
+
 static void parse_options(int argc, char **argv, struct options *options)
 {
 	static const struct option known[] = {
 		{ "cards", required_argument, NULL, 'n' },
 		{ "check-fault", required_argument, NULL, 'f' },
+		{ "check-silicon", required_argument, NULL, 'I' },
 		{ "dir", required_argument, NULL, 'd' },
 		{ "help", no_argument, NULL, 'h' },
 		{ "pcap", required_argument, NULL, 'c' },
 		{ "ports", required_argument, NULL, 'p' },
+		{ "silicon", required_argument, NULL, 'i' },
 		{ "switch", no_argument, NULL, 's' },
 		{},
 	};
@@ -55,6 +66,12 @@ static void parse_options(int argc, char **argv, struct options *options)
 		switch (option) {
 		case 'f':
 			check_fault(optarg);
+		case 'I':
+			choose_silicon(optarg);
+			exit(0);
+		case 'i':
+			choose_silicon(optarg);
+			break;
 		case 'd':
 			options->dir = optarg;
 			break;

@@ -305,6 +305,7 @@ class Lab:
         words = [str(programs.fabric()), "--dir", ".", "--ports", str(options.ports)]
         words += ["--cards", str(options.cards)]
         words += ["--switch"] if options.has_switch else []
+        words += ["--silicon", options.silicon] if options.silicon else []
         stream = options.pcap and options.pcap.exists() and not options.pcap.is_file()
         if options.pcap:
             words += ["--pcap", LIVE_CAPTURE if stream else str(options.pcap.resolve())]

@@ -18,6 +18,14 @@ MAX_VECTORS = 32
 MIN_MEMORY = 256
 
 
+def _check_spec(name: str, spec: str) -> None:
+    """The model knows what its options may say."""
+    verdict = subprocess.run([programs.fabric(), f"--check-{name}", spec],
+                             capture_output=True, text=True, errors="replace")
+    if verdict.returncode:
+        raise LabError(f"--{name}: {verdict.stderr.strip().removeprefix('ipath-fabric: ')}")
+
+
 @dataclass(frozen=True)
 class Options:
     """The command line's options; Documentation/lab.rst explains them."""
@@ -46,6 +54,7 @@ class Options:
     cards: int = 1
     iommu: bool = False
     vectors: int = MAX_VECTORS
+    silicon: str | None = None
 
     @property
     def drivers(self) -> list[str]:
@@ -84,12 +93,9 @@ class Options:
             raise LabError("--accel kvm: /dev/kvm is missing or not ours to use")
         if set(self.drivers) == {"rxe"} and (self.fault is not None or self.pcap):
             raise LabError("--fault and --pcap act on InfiniBand links, and rxe has none")
-        if self.fault is not None:
-            verdict = subprocess.run([programs.fabric(), "--check-fault", self.fault],
-                                     capture_output=True, text=True, errors="replace")
-            if verdict.returncode:
-                cause = verdict.stderr.strip().removeprefix("ipath-fabric: ")
-                raise LabError(f"--fault: {cause}")
+        for name, spec in ("fault", self.fault), ("silicon", self.silicon):
+            if spec is not None:
+                _check_spec(name, spec)
         for package in self.packages:
             debian.check(package, self.release)
 
@@ -113,5 +119,7 @@ class Options:
             raise LabError("--ports 2: an rxe device has one port")
         if set(self.drivers) == {"rxe"} and self.cards > 1:
             raise LabError(f"--cards {self.cards}: an rxe node has no card")
+        if set(self.drivers) == {"rxe"} and self.silicon is not None:
+            raise LabError("--silicon: an rxe node has no card")
         if self.profile and (self.cpus > 1 or self.accel == "kvm"):
             raise LabError("a profile needs one CPU, and software emulation")
