@@ -96,7 +96,6 @@ struct ipath_queued *ipath_queued_alloc(struct ipath_rx *rx, enum ipath_queued_k
 		return NULL;
 	queued->kind = kind;
 	queued->member = 0;
-	queued->header_bytes = header_bytes;
 	queued->length = length;
 	memcpy(queued->bytes, header, header_bytes);
 	return queued;

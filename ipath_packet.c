@@ -66,7 +66,10 @@ static bool has_its_length(const struct ipath_lrh *lrh, const struct ipath_arriv
 	       arrival->length + IPATH_ICRC_BYTES;
 }
 
-/* Reads no byte beyond those that arrived. Returns false for a malformed packet. */
+/*
+ * Reads no byte beyond those that arrived. Returns false for a malformed packet, and
+ * for one that the chip may have split elsewhere than after its headers.
+ */
 bool ipath_packet_parse(struct ipath_packet *packet, struct ipath_port *port,
 			const struct ipath_arrival *arrival)
 {
@@ -106,6 +109,10 @@ bool ipath_packet_parse(struct ipath_packet *packet, struct ipath_port *port,
 	packet->header_bytes = bytes;
 	packet->psn = be32_to_cpu(packet->bth->psn) & IPATH_PSN_MASK;
 	packet->payload = arrival->payload;
+	if (!packet->payload && room == arrival->length)
+		packet->payload = arrival->header + bytes;
+	else if ((packet->op->flags & OP_INVALIDATE) && arrival->header_room != bytes)
+		return false;
 	/* Nobody knows where the payload of a reserved opcode begins. */
 	packet->length = packet->op->kind == IPATH_NOTHING ? 0 : arrival->length - bytes - pad;
 	return packet->payload || !packet->length;
@@ -120,7 +127,8 @@ bool ipath_packet_follow(struct ipath_packet *packet, const struct ipath_arrival
 	const struct ipath_lrh *lrh = (const void *)arrival->header;
 	const struct ipath_bth *bth = (const void *)(lrh + 1);
 
-	if (packet->grh || arrival->header_room < packet->header_bytes ||
+	if (packet->grh || (packet->op->flags & OP_INVALIDATE) ||
+	    arrival->header_room < packet->header_bytes ||
 	    !has_its_length(packet->lrh, arrival) || (packet->length && !arrival->payload) ||
 	    get_unaligned((const u64 *)lrh) != get_unaligned((const u64 *)packet->lrh) ||
 	    get_unaligned((const u64 *)bth) != get_unaligned((const u64 *)packet->bth))

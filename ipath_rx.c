@@ -125,21 +125,14 @@ static enum ipath_stat screen(const struct ipath_packet *packet, u32 qpn)
 	return IPATH_STATS;
 }
 
-/* Fills in @packet. Returns the connected QP that has admitted it, if any. */
-static struct ipath_qp *receive(struct ipath_rx *rx, struct ipath_packet *packet,
-				const struct ipath_arrival *arrival,
+/* Returns the connected QP that has admitted the packet, if any. */
+static struct ipath_qp *receive(struct ipath_rx *rx, const struct ipath_packet *packet,
 				const struct ipath_queued *queued)
 {
-	struct ipath_port *port = queued ? queued->port : rx->port;
-	enum ipath_stat fault;
-	u32 qpn;
+	u32 qpn = be32_to_cpu(packet->bth->qpn) & IPATH_QPN_MASK;
+	enum ipath_stat fault = screen(packet, qpn);
+	struct ipath_port *port = packet->port;
 
-	if (!ipath_packet_parse(packet, port, arrival)) {
-		ipath_count(port, IPATH_BAD_PACKETS);
-		return NULL;
-	}
-	qpn = be32_to_cpu(packet->bth->qpn) & IPATH_QPN_MASK;
-	fault = screen(packet, qpn);
 	if (fault != IPATH_STATS) {
 		ipath_count(port, fault);
 		return NULL;
@@ -167,6 +160,41 @@ static struct ipath_qp *receive(struct ipath_rx *rx, struct ipath_packet *packet
 	return ipath_rx_deliver(rx, rx->qp, packet) ? rx->qp : NULL;
 }
 
+/* Frees the copy. */
+static void receive_copy(struct ipath_rx *rx, struct last_packet *last, struct ipath_queued *copy)
+{
+	const struct ipath_arrival arrival = { copy->bytes, NULL, copy->length, copy->length };
+
+	/* This packet may move the QP to another path. */
+	last->admitted_by = NULL;
+	if (ipath_packet_parse(&last->packet, copy->port, &arrival))
+		receive(rx, &last->packet, copy);
+	else
+		ipath_count(copy->port, IPATH_BAD_PACKETS);
+	kfree(copy);
+}
+
+/* The chip may not know SEND with invalidate, and so split it anywhere. */
+static void receive_joined(struct ipath_rx *rx, struct last_packet *last,
+			   const struct ipath_arrival *arrival)
+{
+	u32 rest = arrival->length - min(arrival->length, arrival->header_room);
+	struct ipath_queued *copy = NULL;
+
+	last->admitted_by = NULL;
+	/* This kind has no limit, and the copy joins no queue. */
+	if (arrival->payload && rest && rest <= IPATH_MAX_MTU)
+		copy = ipath_queued_alloc(rx, IPATH_QUEUED_IN_TURN, arrival->header,
+					  arrival->header_room, rest);
+	if (!copy) {
+		ipath_count(rx->port, IPATH_BAD_PACKETS);
+		return;
+	}
+	memcpy(copy->bytes + arrival->header_room, arrival->payload, rest);
+	copy->port = rx->port;
+	receive_copy(rx, last, copy);
+}
+
 /* Headers that repeat those just admitted share their verdict. */
 static bool receive_from_chip(struct ipath_rx *rx, struct last_packet *last)
 {
@@ -177,24 +205,11 @@ static bool receive_from_chip(struct ipath_rx *rx, struct last_packet *last)
 	if (last->admitted_by && takes_packets(last->admitted_by) &&
 	    !ipath_packet_is_marked(&last->packet) && ipath_packet_follow(&last->packet, &arrival))
 		receive_admitted(last->admitted_by, &last->packet);
+	else if (ipath_packet_parse(&last->packet, rx->port, &arrival))
+		last->admitted_by = receive(rx, &last->packet, NULL);
 	else
-		last->admitted_by = receive(rx, &last->packet, &arrival, NULL);
+		receive_joined(rx, last, &arrival);
 	return true;
-}
-
-static void receive_from_queue(struct ipath_rx *rx, struct last_packet *last, bool forwarded)
-{
-	struct ipath_queued *queued = ipath_rx_dequeue(rx, forwarded);
-	struct ipath_arrival arrival;
-
-	arrival.header = queued->bytes;
-	arrival.header_room = queued->header_bytes;
-	arrival.payload = queued->bytes + queued->header_bytes;
-	arrival.length = queued->length;
-	/* This packet may move the QP to another path. */
-	last->admitted_by = NULL;
-	receive(rx, &last->packet, &arrival, queued);
-	kfree(queued);
 }
 
 /*
@@ -212,7 +227,7 @@ bool ipath_rx_serve(struct ipath_rx *rx, unsigned int budget)
 	do {
 		done = receive_from_chip(rx, &last);
 		if (READ_ONCE(rx->has_packets[false])) {
-			receive_from_queue(rx, &last, false);
+			receive_copy(rx, &last, ipath_rx_dequeue(rx, false));
 			done++;
 		}
 		if (READ_ONCE(rx->has_flushes)) {
@@ -223,7 +238,7 @@ bool ipath_rx_serve(struct ipath_rx *rx, unsigned int budget)
 	} while (done && rx->work < budget);
 
 	for (rx->work = 0; rx->work < budget && READ_ONCE(rx->has_packets[true]); rx->work++)
-		receive_from_queue(rx, &last, true);
+		receive_copy(rx, &last, ipath_rx_dequeue(rx, true));
 
 	ipath_acks_send(rx);
 	return done || rx->work >= budget;

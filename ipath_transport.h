@@ -111,7 +111,6 @@ struct ipath_queued {
 	struct ipath_port *port;
 	enum ipath_queued_kind kind;
 	u32 member;			/* the one QP that it was forwarded for, or 0 */
-	u32 header_bytes;
 	u32 length;
 	u8 bytes[] __aligned(8);
 };

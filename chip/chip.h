@@ -122,7 +122,7 @@ u64 ipath_link_count(struct ipath_chip *chip, unsigned int port, enum ipath_link
 struct ipath_arrival {
 	const u8 *header;
 	const u8 *payload;	/* NULL if the chip stored none */
-	u32 header_room;	/* bytes that may be read at @header */
+	u32 header_room;	/* bytes at @header; the chip has split the packet there */
 	u32 length;		/* of the packet, without CRCs; 0 if it is damaged */
 };
 

@@ -124,8 +124,9 @@ static void patrol(struct work_struct *work)
 
 	if (!check_presence(chip))
 		return;
-	/* Clearing no source has the chip repeat every interrupt that is still pending. */
+	/* These have the chip repeat each interrupt that is still pending: INTx, and MSI-X. */
 	chip_write(chip, REG_IRQ_CLEAR, 0);
+	chip_write(chip, REG_IRQ_SENT, U64_MAX);
 	queue_delayed_work(chip->workqueue, &chip->health.patrol, PATROL_INTERVAL);
 }
 

@@ -51,16 +51,21 @@ static void handle_port_errors(struct ipath_chip_port *port)
 {
 	struct ipath_chip *chip = port->chip;
 	u64 errors = chip_read(chip, port_reg(port->index, PORT_ERROR_STATUS)) & PORT_ERRORS;
+	u64 faults;
 
 	chip_write(chip, port_reg(port->index, PORT_ERROR_CLEAR), errors);
 
 	if (errors & PORT_ERROR_SEND)
 		ipath_pio_recover(chip);
+	/* An engine may halt itself without saying why. */
+	faults = errors & PORT_ERROR_SDMA;
+	if (READ_ONCE(port->sdma.state) == SDMA_RUNNING)
+		faults |= errors & PORT_ERROR_HALTED;
 	if (errors & PORT_ERROR_HALTED)
 		complete(&port->sdma.halted);
-	if (errors & PORT_ERROR_SDMA) {
+	if (faults) {
 		dev_err_ratelimited(&chip->pdev->dev, "port %u: SDMA error %#llx\n",
-				    port->index + 1, errors & PORT_ERROR_SDMA);
+				    port->index + 1, faults);
 		queue_work(chip->workqueue, &port->sdma.recovery);
 	}
 	if (errors & PORT_ERROR_LINK)

@@ -224,6 +224,18 @@ int ipath_receive_prepare(struct ipath_chip *chip)
 	return 0;
 }
 
+/* Enabling a context is not known to zero its heads and tails. No packet comes yet. */
+static void start_context(struct ipath_context *context)
+{
+	struct ipath_chip *chip = context->chip;
+	u32 headers = chip_read(chip, context->page + CONTEXT_HEADER_TAIL);
+	u32 eager = chip_read(chip, context->page + CONTEXT_EAGER_TAIL);
+
+	context->head = headers / ENTRY_DWORDS % HEADER_ENTRIES;
+	chip_write(chip, context->page + CONTEXT_EAGER_HEAD, eager % context->eager_entries);
+	ipath_context_release(context, true);
+}
+
 void ipath_receive_start(struct ipath_chip *chip)
 {
 	u64 receive = RECEIVE_LAYOUT;
@@ -241,7 +253,7 @@ void ipath_receive_start(struct ipath_chip *chip)
 		chip_write(chip, port_reg(p, PORT_RECEIVE), control);
 		chip_write(chip, REG_RECEIVE, receive);
 		for (i = 0; i < chip->context_count; i++)
-			ipath_context_release(&contexts[i], true);
+			start_context(&contexts[i]);
 	}
 }
 

@@ -100,8 +100,10 @@
 
 /* In a context's page. */
 #define CONTEXT_STRIDE		0x10000
+#define CONTEXT_HEADER_TAIL	0x00
 #define CONTEXT_HEADER_HEAD	0x08
 #define   HEADER_HEAD_IRQ_AFTER	GENMASK_ULL(47, 32)
+#define CONTEXT_EAGER_TAIL	0x10
 #define CONTEXT_EAGER_HEAD	0x18
 
 /* The flags that end a header queue entry. */

@@ -382,7 +382,7 @@ void ipath_sdma_reap(struct ipath_sdma *sdma)
 	u64 head;
 
 	spin_lock_irqsave(&sdma->lock, flags);
-	head = le64_to_cpu(READ_ONCE(sdma->ring->head));
+	head = FIELD_GET(SDMA_HEAD, le64_to_cpu(READ_ONCE(sdma->ring->head)));
 	progress = sdma->state == SDMA_RUNNING && head < SDMA_DESCRIPTORS && finish_to(sdma, head);
 	if (progress && sdma->flow != SDMA_FLOWING)
 		note_progress(sdma);

@@ -87,8 +87,9 @@ static int run_engine(struct ipath_sdma *sdma)
 
 	reinit_completion(&sdma->cleaned);
 	control(sdma, 0, PORT_SEND_SDMA_CLEAN);
-	control(sdma, PORT_SEND_SDMA_CLEAN, 0);
+	/* The bit may have to be held until then. */
 	err = await(sdma, &sdma->cleaned, "an SDMA engine does not clean up");
+	control(sdma, PORT_SEND_SDMA_CLEAN, 0);
 	if (err)
 		return err;
 

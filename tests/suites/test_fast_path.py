@@ -13,8 +13,8 @@ from .base import LabCase
 
 # 4.096 us * 2^25 is over two minutes, so nothing is sent twice because the host was slow.
 NO_RETRANSMISSION = "--ack-timeout 25 --stall 600"
-# The driver has the chip repeat lost interrupts, with one register write.
-PATROLS_A_SECOND = 4
+# The driver has the chip repeat lost interrupts, four times a second with two register writes.
+PATROL_WRITES_A_SECOND = 8
 
 
 def in_driver(counts):
@@ -34,7 +34,7 @@ class Counters(LabCase):
         with self.opensm_paused(), self.growth(read, 1) as chip:
             self.assertEqual(self.perftest(program, "-s", str(size), "-n", str(messages), *words),
                              [(size, messages)])
-        chip["other_writes"] = (chip["register_writes"] - PATROLS_A_SECOND * chip["seconds"]
+        chip["other_writes"] = (chip["register_writes"] - PATROL_WRITES_A_SECOND * chip["seconds"]
                                 - chip["pio_bytes"] / 8 - chip["pio_packets"])
         self.assertLess(chip["register_reads"], messages // 100, chip)
         return chip
