@@ -134,12 +134,14 @@ struct ipath_sdma {
 	u64 copied;		/* up to which none is read in place */
 	u64 wanted;		/* up to the newest that is withdrawn or recalled */
 	u64 flowing_from;	/* once these have finished, the link has taken some */
+	u64 last_late;		/* up to the newest that has finished late */
 	unsigned long drop_at;	/* when to halt the engine for @wanted */
 	unsigned long halted_at;
 	unsigned long oldest_at;	/* when the oldest packet was queued */
 	u16 head;		/* descriptors */
 	u16 tail;
 	u8 generation;
+	bool lagging;
 	bool watching;
 	bool wants_interrupt;	/* a packet does that is not launched yet */
 	unsigned int free_count;

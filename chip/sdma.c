@@ -20,6 +20,8 @@
 
 /* The depth of a ring whose packets wait for over a tick of the clock. */
 #define SHORT_DEPTH	64
+/* It stays short until so many have not, since even a slow link takes a few at once. */
+#define PROMPT_PACKETS	128
 
 static struct ipath_sdma *engine_of(struct ipath_chip *chip, unsigned int port)
 {
@@ -269,10 +271,15 @@ int ipath_sdma_queue(struct ipath_chip *chip, struct ipath_frame *frame,
 	return count;
 }
 
+static bool oldest_is_late(const struct ipath_sdma *sdma)
+{
+	return time_after(jiffies, READ_ONCE(sdma->oldest_at) + 1);
+}
+
 /* A packet waits behind all that the ring holds, but a fast link needs all of it to stay busy. */
 static unsigned int depth_of(const struct ipath_sdma *sdma, unsigned int used)
 {
-	bool lagging = used && time_after(jiffies, READ_ONCE(sdma->oldest_at) + 1);
+	bool lagging = READ_ONCE(sdma->lagging) || (used && oldest_is_late(sdma));
 
 	return lagging ? SHORT_DEPTH : IPATH_SDMA_ROOM;
 }
@@ -347,6 +354,10 @@ static bool finish(struct ipath_sdma *sdma, unsigned int descriptors, u64 limit)
 	}
 	if (finished == sdma->finished)
 		return false;
+
+	if (oldest_is_late(sdma))
+		sdma->last_late = finished;
+	WRITE_ONCE(sdma->lagging, finished - sdma->last_late < PROMPT_PACKETS);
 	if (finished != sdma->queued)
 		WRITE_ONCE(sdma->oldest_at, slot_of(sdma, finished)->queued_at);
 
