@@ -14,8 +14,8 @@
 #define STREAMS		24
 #define PROBES		7	/* more would make the reader a stream itself */
 
-/* Turns that fit in a ring, or a loopback queue, before it is kept short. */
-#define QUEUED_TURNS	16
+/* What the request and the response find queued: 16 turns, and one that has begun for each. */
+#define QUEUED_TURNS	18
 
 LOOPBACK_AND_WIRE(turns)
 WIRE_ONLY(link)
@@ -61,7 +61,10 @@ static int compare_waits(const void *x, const void *y)
 	return *(const int *)x - *(const int *)y;
 }
 
-/* While the host keeps one of several CPUs waiting, the others' queues go on. */
+/*
+ * Each CPU has its own queue, and the CQ counts them all. The host decides how fast each
+ * goes, so with several CPUs this can only tell a turn from starvation.
+ */
 static void expect_short_waits(struct crowd *crowd, uint32_t length)
 {
 	int waits[4 * (PROBES - 1)], usual, longest;
@@ -72,7 +75,9 @@ static void expect_short_waits(struct crowd *crowd, uint32_t length)
 	usual = waits[COUNT(waits) / 2];
 	longest = waits[COUNT(waits) - 1];
 	printf("# waits: %d messages, at most %d, for a READ of %u bytes\n", usual, longest, length);
-	check((sysconf(_SC_NPROCESSORS_ONLN) == 1 ? longest : usual) <= STREAMS + QUEUED_TURNS);
+	if (sysconf(_SC_NPROCESSORS_ONLN) == 1)
+		check(longest <= STREAMS + QUEUED_TURNS);
+	check(usual <= 10 * (STREAMS + QUEUED_TURNS));
 }
 
 /* The link must be slower than the receiver, whose queue knows no turns. */
