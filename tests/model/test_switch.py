@@ -13,6 +13,7 @@ NOTICE, NODE_INFO, SWITCH_INFO, PORT_INFO, PKEYS, SL_TO_VL, ARBITRATION, LINEAR,
     0x02, 0x11, 0x12, 0x15, 0x16, 0x17, 0x18, 0x19, 0x1b)
 COUNTERS, EXTENDED_COUNTERS = 0x12, 0x1d
 BAD_ATTRIBUTE, BAD_VALUE = 0x0c, 0x1c
+PORT_DOWN = 1
 SWITCH_LID, PERMISSIVE = 9, 0xffff
 
 tids = itertools.count(1)
@@ -149,8 +150,8 @@ class Management(SwitchCase):
 
     def test_a_cable_can_join_two_cards_past_the_switch(self):
         self.control("@1 cable to @2:1")
-        self.assertEqual(self.smp(GET, PORT_INFO, 2)[32] & 15, DOWN)
-        self.assertEqual(self.smp(GET, PORT_INFO, 3)[32] & 15, DOWN)
+        self.assertEqual(self.smp(GET, PORT_INFO, 2)[32] & 15, PORT_DOWN)
+        self.assertEqual(self.smp(GET, PORT_INFO, 3)[32] & 15, PORT_DOWN)
         self.b.activate()
         self.c.activate()
         self.b.pio(packet(7, dlid=3))
