@@ -12,12 +12,12 @@ FLAGS := -std=gnu11 -D_GNU_SOURCE -O1 -g1 -Wall -Wextra -Werror -I$(MODEL) $(SAN
 
 vpath %.c $(MODEL)
 parts := registers host capture crc fault link memory packet pci util \
-	$(basename $(notdir $(wildcard $(MODEL)/chip*.c)))
+	$(patsubst $(MODEL)/%.c,%,$(wildcard $(MODEL)/chip/*.c))
 
 $(O)/fuzz-registers: $(parts:%=$(O)/%.o)
 	clang $(SANITIZE) -no-pie -o $@ $^
 
-$(O)/%.o: %.c $(wildcard *.h $(MODEL)/*.h) Makefile
+$(O)/%.o: %.c $(wildcard *.h $(MODEL)/*.h $(MODEL)/chip/*.h) Makefile
 	@mkdir -p $(@D)
 	clang $(FLAGS) $(EXTRA) -c -o $@ $<
 

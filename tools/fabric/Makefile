@@ -11,10 +11,10 @@ export O
 all:
 	@mkdir -p "$$O"
 	@if [ ! -x "$$O/ipath-fabric" ] || \
-	    [ -n "$$(find Makefile *.[ch] -newer "$$O/ipath-fabric")" ]; then \
+	    [ -n "$$(find Makefile *.[ch] */*.[ch] -newer "$$O/ipath-fabric")" ]; then \
 		echo "  CC      $$O/ipath-fabric"; \
-		$(CC) -std=gnu11 -D_GNU_SOURCE -flto $(WARNINGS) $(CFLAGS) $(LDFLAGS) \
-			-o "$$O/ipath-fabric.$$$$" *.c && \
+		$(CC) -std=gnu11 -D_GNU_SOURCE -I. -flto -flto-partition=one $(WARNINGS) $(CFLAGS) $(LDFLAGS) \
+			-o "$$O/ipath-fabric.$$$$" *.c */*.c && \
 		mv "$$O/ipath-fabric.$$$$" "$$O/ipath-fabric"; \
 	fi
 

@@ -10,7 +10,7 @@
 #include <strings.h>
 
 #include "control.h"
-#include "switch.h"
+#include "switch/switch.h"
 
 #define SPACES		" \t\r"
 /* The longest packet in hexadecimal, with a space after each byte. */
@@ -315,6 +315,11 @@ static bool do_silicon(struct request *request)
 	return true;
 }
 
+static bool do_timing(struct request *request)
+{
+	return either(request, "strict", "patient", &strict_timing);
+}
+
 static bool parse_packet(struct request *request, struct packet *packet)
 {
 	u32 digits = 0;
@@ -427,6 +432,7 @@ static const struct command {
 	{ "restore", do_restore, false },
 	{ "send", do_send, true },
 	{ "silicon", do_silicon, false },
+	{ "timing", do_timing, false },
 	{ "trace", do_trace, true },
 	{ "training", do_training, true },
 };

@@ -3,7 +3,7 @@
 #ifndef FABRIC_FABRIC_H
 #define FABRIC_FABRIC_H
 
-#include "chip.h"
+#include "chip/chip.h"
 
 struct fabric {
 	unsigned int node_count;

@@ -14,6 +14,8 @@
 /* VL15, delayed and hand-built packets come without credits, but not without limit. */
 #define INBOX_PACKETS		2048
 
+bool strict_timing;
+
 static bool is_willing(const struct link *link)
 {
 	return link->powered && link->phys != PHYS_DISABLED;

@@ -48,6 +48,9 @@ struct link {
 	u8 speeds, widths;
 };
 
+/* The fabric waits for nobody: wires have a rate, SDMA takes time and a full ring drops. */
+extern bool strict_timing;
+
 void link_init(struct link *link, const struct link_ops *ops);
 void link_lay_cable(struct link *a, struct link *b);
 void link_update(struct link *link);

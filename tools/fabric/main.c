@@ -13,11 +13,11 @@
 #include <unistd.h>
 
 #include "fabric.h"
-#include "switch.h"
+#include "switch/switch.h"
 
 static const char usage[] =
 	"usage: ipath-fabric --dir RUN [--cards N] [--ports 1|2] [--switch] [--pcap FILE]\n"
-	"                    [--silicon SPEC] NODE...\n"
+	"                    [--silicon SPEC] [--timing patient|strict] NODE...\n"
 	"       ipath-fabric --check-fault SPEC | --check-silicon SPEC\n"
 	"NODE is pci, or none for a node without a card.\n";
 
@@ -58,6 +58,7 @@ static void parse_options(int argc, char **argv, struct options *options)
 		{ "ports", required_argument, NULL, 'p' },
 		{ "silicon", required_argument, NULL, 'i' },
 		{ "switch", no_argument, NULL, 's' },
+		{ "timing", required_argument, NULL, 't' },
 		{},
 	};
 	int option;
@@ -91,6 +92,11 @@ static void parse_options(int argc, char **argv, struct options *options)
 			break;
 		case 's':
 			options->has_switch = true;
+			break;
+		case 't':
+			strict_timing = !strcmp(optarg, "strict");
+			if (!strict_timing && strcmp(optarg, "patient"))
+				die("--timing must be patient or strict, not '%s'", optarg);
 			break;
 		default:
 			exit(2);

@@ -3,7 +3,7 @@
 #ifndef FABRIC_PCI_H
 #define FABRIC_PCI_H
 
-#include "chip.h"
+#include "chip/chip.h"
 
 #define CONFIG_SIZE	4096
 

@@ -76,6 +76,8 @@ def _parser() -> Parser:
     add("--vectors", type=int, metavar="N",
         help="MSI-X vectors of each card (default 32); 0 leaves MSI and INTx")
     add("--silicon", metavar="SPEC", help="another chip of the family: NAME,... or random,seed=N")
+    add("--timing", type=str.lower, metavar="patient|strict",
+        help="strict: the wire has a rate, SDMA takes time, and a full ring drops")
     add("--driver", metavar="D[,D...]", help="ipath (default), qib or rxe; for all, or one a node")
     add("--kernel", metavar="K",
         help="6.12 (default), 6.1, latest, rt, debug, kcsan, debug-latest or a build folder")

@@ -303,7 +303,7 @@ class Lab:
     def _start_fabric(self) -> None:
         options = self.options
         words = [str(programs.fabric()), "--dir", ".", "--ports", str(options.ports)]
-        words += ["--cards", str(options.cards)]
+        words += ["--cards", str(options.cards), "--timing", options.timing]
         words += ["--switch"] if options.has_switch else []
         words += ["--silicon", options.silicon] if options.silicon else []
         stream = options.pcap and options.pcap.exists() and not options.pcap.is_file()

@@ -11,6 +11,7 @@ from . import debian, destinations, kbuild, kernels, programs
 from .host import LabError
 
 DRIVERS = ("ipath", "qib", "rxe")
+TIMINGS = ("patient", "strict")
 MAX_NODES = 16
 MAX_CPUS = 16
 MAX_CARDS = 4
@@ -55,6 +56,7 @@ class Options:
     iommu: bool = False
     vectors: int = MAX_VECTORS
     silicon: str | None = None
+    timing: str = "patient"
 
     @property
     def drivers(self) -> list[str]:
@@ -121,5 +123,9 @@ class Options:
             raise LabError(f"--cards {self.cards}: an rxe node has no card")
         if set(self.drivers) == {"rxe"} and self.silicon is not None:
             raise LabError("--silicon: an rxe node has no card")
+        if self.timing not in TIMINGS:
+            raise LabError(f"--timing {self.timing}: must be {' or '.join(TIMINGS)}")
+        if set(self.drivers) == {"rxe"} and self.timing != Options.timing:
+            raise LabError("--timing acts on InfiniBand links, and rxe has none")
         if self.profile and (self.cpus > 1 or self.accel == "kvm"):
             raise LabError("a profile needs one CPU, and software emulation")

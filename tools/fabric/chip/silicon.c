@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "chip_silicon.h"
+#include "silicon.h"
 
 #define SEPARATORS	", \t\r\n"
 #define SEED		"seed="

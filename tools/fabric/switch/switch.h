@@ -140,13 +140,13 @@ struct ib_switch *switch_new(unsigned int port_count);
 struct switch_port *switch_port_of(struct link *link);
 void switch_output(struct switch_port *port, struct packet *packet);
 
-/* switch_congestion.c */
+/* congestion.c */
 void congestion_enter(struct switch_port *in, struct switch_port *out, struct packet *packet);
 void congestion_leave(struct switch_port *in, const struct packet *packet);
 void congestion_forget(struct switch_port *in);
 void congestion_mark(struct switch_port *out, struct packet *packet);
 
-/* switch_mad.c */
+/* mad.c */
 void switch_class_info(u8 *mad, u16 capabilities);
 void switch_receive_mad(struct switch_port *in, struct packet *packet);
 void switch_port_changed(struct ib_switch *sw);

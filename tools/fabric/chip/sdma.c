@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * A port's send DMA engine. It gathers a PBC and a packet from the descriptors between head and
- * tail, one descriptor a call, whenever chip_send.c has credit for it. A bad descriptor halts the
+ * tail, one descriptor a call, whenever send.c has credit for it. A bad descriptor halts the
  * engine, with the head on that descriptor, until the driver cleans up.
  */
 #include "chip.h"

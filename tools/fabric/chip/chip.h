@@ -3,8 +3,8 @@
 #ifndef FABRIC_CHIP_H
 #define FABRIC_CHIP_H
 
-#include "chip_regs.h"
-#include "chip_silicon.h"
+#include "regs.h"
+#include "silicon.h"
 #include "fault.h"
 #include "memory.h"
 
@@ -180,7 +180,7 @@ bool chip_dma_reaches(struct chip *chip, enum dma_access access, u64 address, u3
 		      const char *what);
 void chip_dma_store(struct chip *chip, u64 address, const u64 *words, u32 count, const char *what);
 
-/* chip_interrupt.c */
+/* interrupt.c */
 void interrupt_raise(struct chip *chip, u64 bits);
 void interrupt_clear(struct chip *chip, u64 bits);
 u64 interrupt_status(struct chip *chip);
@@ -188,7 +188,7 @@ void interrupt_flush(struct chip *chip);
 void chip_error(struct chip *chip, u64 errors);
 void port_error(struct port *port, u64 errors);
 
-/* chip_machine.c */
+/* machine.c */
 extern const char *const machine_fault_names[MACHINE_FAULTS];
 
 void machine_cause(struct port *port, enum machine_fault fault);
@@ -196,26 +196,26 @@ bool machine_strikes(struct chip *chip, enum machine_fault fault);
 void machine_hardware_error(struct chip *chip, u64 cause);
 void machine_sum_errors(struct chip *chip);
 
-/* chip_board.c */
+/* board.c */
 void board_build(struct chip *chip);
 void board_reset(struct chip *chip);
 void board_update_pins(struct chip *chip);
 void board_swap_module(struct port *port, const struct module *module);
 bool board_selects_module(const struct port *port);
 
-/* chip_i2c.c */
+/* i2c.c */
 void i2c_update(struct chip *chip, bool clock, bool data);
 
-/* chip_serdes.c */
+/* serdes.c */
 void serdes_transfer(struct chip *chip, u64 request);
 bool serdes_runs(struct port *port);
 void serdes_reset(struct port *port);
 
-/* chip_journal.c */
+/* journal.c */
 __printf(2, 3) void journal_note(struct chip *chip, const char *format, ...);
 void journal_write(struct chip *chip, const struct port *port, u32 offset, u64 value);
 
-/* chip_link.c */
+/* link.c */
 void port_link_init(struct port *port);
 void port_link_control(struct port *port, u64 value);
 void port_link_options(struct port *port);
@@ -223,7 +223,7 @@ void port_link_power(struct port *port);
 void port_link_disturb(struct port *port, enum training_mood mood);
 u64 port_link_status(const struct port *port);
 
-/* chip_pio.c */
+/* pio.c */
 void pio_write(struct chip *chip, u32 offset, const u8 *data, u32 length);
 void pio_control(struct chip *chip, u64 value);
 void pio_sent(struct chip *chip, unsigned int number);
@@ -231,7 +231,7 @@ void pio_publish(struct chip *chip);
 void pio_hold(struct chip *chip, bool hold);
 void pio_reset(struct chip *chip);
 
-/* chip_sdma.c */
+/* sdma.c */
 void sdma_control(struct port *port, u64 before, u64 value);
 void sdma_set_ring(struct port *port, u64 value);
 void sdma_set_tail(struct port *port, u64 value);
@@ -241,7 +241,7 @@ bool sdma_owns_buffer(const struct port *port, unsigned int number);
 void sdma_fetch(struct port *port);
 void sdma_reset(struct port *port);
 
-/* chip_send.c */
+/* send.c */
 enum engine { BY_PIO, BY_SDMA };
 
 bool send_check(struct port *port, u64 pbc, const struct packet *packet);
@@ -251,7 +251,7 @@ void send_packet(struct port *port, struct packet *packet, enum engine engine);
 void send_control(struct port *port, u64 value);
 bool send_run(struct port *port);
 
-/* chip_context.c */
+/* context.c */
 void contexts_update(struct chip *chip);
 void contexts_reset(struct chip *chip);
 u32 context_eager_count(const struct chip *chip, unsigned int number);
@@ -261,7 +261,7 @@ bool context_must_wait(struct chip *chip, unsigned int number, const struct pack
 void context_deliver(struct port *port, unsigned int number, const struct packet *packet,
 		     u64 errors);
 
-/* chip_receive.c */
+/* receive.c */
 bool receive_run(struct port *port);
 
 #endif
