@@ -2,7 +2,7 @@
 /*
  * Cables, link training and flow control. A wire takes no time: a packet goes straight into the
  * inbox of the far end, and the room left in that inbox is the sender's credit. An end
- * with a limited rate withholds credit for a while after each packet.
+ * with a limited rate, and with strict timing any, withholds credit for a while after each packet.
  */
 #include "link.h"
 
@@ -11,6 +11,8 @@
 #define TRAINING_PERIODS	10
 
 #define CREDIT_BYTES		32768
+/* Bytes a second on one lane at SDR. */
+#define LANE_RATE		250000000ULL
 /* VL15, delayed and hand-built packets come without credits, but not without limit. */
 #define INBOX_PACKETS		2048
 
@@ -38,6 +40,8 @@ static struct link *trainable_end(struct link *link)
 	struct link *far = audible_end(link);
 
 	if (!far || link->partner || far->partner)
+		return NULL;
+	if (link->sleeps_deeply && link->phys == PHYS_SLEEPING && far->phys == PHYS_SLEEPING)
 		return NULL;
 	return (link->speeds & far->speeds) && (link->widths & far->widths) ? far : NULL;
 }
@@ -146,12 +150,38 @@ bool link_advance(struct link *link, enum link_state state)
 void link_limit_rate(struct link *link, u64 rate)
 {
 	link->rate = rate;
-	timer_stop(&link->pacing);
+	pace_reset(&link->pace);
 }
 
-/* The loop is awake now, and its next round finds the credit. */
-static void pacing_done(struct timer *timer __always_unused)
+/* The loop is awake now, and its next round finds the way free. */
+static void pause_ended(struct timer *timer __always_unused)
 {
+}
+
+void pace_pause(struct pace *pace, u64 time)
+{
+	pace->timer.expired = pause_ended;
+	timer_start(&pace->timer, time);
+}
+
+/* The loop wakes late, so up to a millisecond, or a port's buffer, is made up for. */
+void pace_charge(struct pace *pace, u32 bytes, u64 rate)
+{
+	u64 now = clock_now(), slack = MIN(CREDIT_BYTES * SEC / rate, MSEC);
+
+	if (!pace->free_at)
+		pace->free_at = now;
+	else if (pace->free_at + slack < now)
+		pace->free_at = now - slack;
+	pace->free_at += bytes * SEC / rate;
+	if (pace->free_at > now)
+		pace_pause(pace, pace->free_at - now);
+}
+
+void pace_reset(struct pace *pace)
+{
+	timer_stop(&pace->timer);
+	pace->free_at = 0;
 }
 
 /* A link that is down holds nothing back: what is sent on it is lost. */
@@ -159,7 +189,7 @@ bool link_has_credit(const struct link *link)
 {
 	const struct link *far = link->partner;
 
-	return !far || (!link->starved && far->rate && !far->pacing.due &&
+	return !far || (!link->starved && far->rate && !pace_holds(&far->pace) &&
 			far->inbox[LANE_DATA].bytes < CREDIT_BYTES);
 }
 
@@ -179,13 +209,17 @@ void link_enqueue(struct link *link, struct packet *packet)
 void link_transmit(struct link *link, struct packet *packet)
 {
 	struct link *far = link->partner;
+	u64 rate;
 
 	if (!far) {
 		packet_free(packet);
 		return;
 	}
-	if (far->rate && far->rate != NO_RATE_LIMIT && packet_lane(packet) == LANE_DATA)
-		timer_start(&far->pacing, packet->length * SEC / far->rate);
+	rate = far->rate;
+	if (strict_timing)
+		rate = MIN(rate, LANE_RATE * link->speed * (link->width == WIDTH_4X ? 4 : 1));
+	if (rate && rate != NO_RATE_LIMIT && packet_lane(packet) == LANE_DATA)
+		pace_charge(&far->pace, packet->length, rate);
 	link_enqueue(far, packet);
 	far->ops->arrived(far);
 }
@@ -226,6 +260,5 @@ void link_init(struct link *link, const struct link_ops *ops)
 		.widths = WIDTH_ALL,
 		.training.expired = training_done,
 		.rate = NO_RATE_LIMIT,
-		.pacing.expired = pacing_done,
 	};
 }

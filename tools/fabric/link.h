@@ -17,6 +17,12 @@ enum lane { LANE_MANAGEMENT, LANE_DATA, LANES };
 
 #define NO_RATE_LIMIT	(~0ULL)
 
+/* Holds something to a rate. Its timer runs for as long as the bytes so far take. */
+struct pace {
+	struct timer timer;
+	u64 free_at; /* 0 before the first bytes */
+};
+
 struct link;
 
 struct link_ops {
@@ -41,15 +47,25 @@ struct link {
 	u64 overruns[LANES]; /* packets lost to a full inbox */
 	bool pulled, starved; /* by control commands */
 	u64 rate; /* the most bytes of data that this end receives in a second */
-	struct timer pacing; /* runs for as long as the last packet takes at that rate */
+	struct pace pace;
 
 	/* The owner sets these, then calls link_update(). */
 	bool powered, loopback;
+	bool sleeps_deeply; /* it does not wake a sleeping neighbour while it sleeps itself */
 	u8 speeds, widths;
 };
 
 /* The fabric waits for nobody: wires have a rate, SDMA takes time and a full ring drops. */
 extern bool strict_timing;
+
+void pace_charge(struct pace *pace, u32 bytes, u64 rate);
+void pace_pause(struct pace *pace, u64 time);
+void pace_reset(struct pace *pace);
+
+static inline bool pace_holds(const struct pace *pace)
+{
+	return pace->timer.due;
+}
 
 void link_init(struct link *link, const struct link_ops *ops);
 void link_lay_cable(struct link *a, struct link *b);

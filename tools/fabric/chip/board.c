@@ -22,6 +22,8 @@
 #define REVISION		0x02010602 /* software 2, architecture 1, chip 6.2 */
 /* A module with pages starts on one that does not describe its cable. */
 #define FIRST_MODULE_PAGE	3
+/* A slow module lets the clock rise only when a driver has seen it low this often. */
+#define STRETCH_READS		2
 
 bool board_selects_module(const struct port *port)
 {
@@ -41,9 +43,20 @@ void board_update_pins(struct chip *chip)
 		if (!port->module.absent)
 			pins &= ~PIN_CAGE_EMPTY(port->index);
 	pins = (pins & ~driven) | (REG(chip, R_GPIO_OUT) & driven);
-	for_each_port(port, chip)
-		if (board->pins & ~pins & PIN_DESELECT(port->index))
+	for_each_port(port, chip) {
+		if (board->pins & ~pins & PIN_DESELECT(port->index)) {
 			journal_note(chip, "port%u module selected", port->index + 1);
+			port->module.was_called = false;
+		}
+		if (board->pins & ~pins & PIN_MODULE_RUNS(port->index)) {
+			journal_note(chip, "port%u module reset", port->index + 1);
+			port->module.was_reset = true;
+		}
+	}
+	if (!(pins & PIN_CLOCK) && board->i2c.cage && silicon_has(STRETCHED_CLOCK))
+		board->i2c.stretch = STRETCH_READS;
+	if (board->i2c.stretch)
+		pins &= ~PIN_CLOCK;
 	i2c_update(chip, pins & PIN_CLOCK, pins & PIN_DATA);
 	if (!board->i2c.data)
 		pins &= ~PIN_DATA;
@@ -52,6 +65,15 @@ void board_update_pins(struct chip *chip)
 	seen = pins ^ FIELD(PINS_INVERT, REG(chip, R_PIN_CONTROL));
 	REG(chip, R_GPIO_STATUS) |= seen & ~board->edges_seen;
 	board->edges_seen = seen;
+}
+
+u64 board_read_pins(struct chip *chip)
+{
+	u64 status = PINS_MEMORY_TESTED | PLACE(PINS_LEVEL, chip->board.pins);
+
+	if (chip->board.i2c.stretch && !--chip->board.i2c.stretch)
+		board_update_pins(chip);
+	return status;
 }
 
 /* The old module comes out before the new one goes in. */

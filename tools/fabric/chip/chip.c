@@ -12,6 +12,7 @@
 #define PAIR(low, high)		((u64)(high) << 32 | (low))
 /* A broken driver can repeat itself without end; after this many lines, one a second. */
 #define MISUSE_BURST		20
+#define SLOW_RESET_TIME		(9 * SEC)
 
 static const struct reset_value {
 	u32 offset;
@@ -136,11 +137,14 @@ void chip_reset(struct chip *chip)
 {
 	memset(chip->regs, 0, sizeof(chip->regs));
 	memset(chip->pending_faults, 0, sizeof(chip->pending_faults));
+	chip->serdes_polls = 0;
+	interrupt_reset(chip);
 	pio_reset(chip);
 	contexts_reset(chip);
 	for_each_port(port, chip) {
 		sdma_reset(port);
 		serdes_reset(port);
+		timer_stop(&port->obeying);
 		port_link_disturb(port, TRAINING_STEADY);
 		port_link_control(port, 0);
 		link_restart(&port->link, PHYS_POLLING);
@@ -182,7 +186,7 @@ static u64 read_port(struct port *port, u32 offset)
 {
 	switch (offset) {
 	case P_SDMA_HEAD:
-		return port->sdma.head;
+		return sdma_head(port);
 	case P_SDMA_STATUS:
 		return sdma_status(port);
 	case P_LINK_STATUS:
@@ -191,6 +195,9 @@ static u64 read_port(struct port *port, u32 offset)
 		return port->link.overruns[LANE_DATA];
 	case PC_RX_VL15_DROPPED:
 		return port->link.overruns[LANE_MANAGEMENT];
+	case PC_RX_BAD_LENGTH ... PC_RX_MALFORMED:
+	case PC_LINK_DOWNED ... PC_RX_BAD_VL:
+		return REG(port, offset) | silicon_noise(BITS(63, 32));
 	default:
 		return REG(port, offset);
 	}
@@ -213,7 +220,11 @@ static bool read_word(struct chip *chip, u32 offset, u64 *value)
 	else if (offset == R_INT_STATUS)
 		*value = interrupt_status(chip);
 	else if (offset == R_PIN_STATUS)
-		*value = PINS_MEMORY_TESTED | PLACE(PINS_LEVEL, chip->board.pins);
+		*value = board_read_pins(chip);
+	else if (offset == R_SERDES_TRANSFER)
+		*value = serdes_poll(chip);
+	else if (within(offset, AVAILABILITY, COUNTERS) && silicon_has(HIDDEN_AVAILABILITY))
+		*value = 0xaaaaaaaaaaaaaaaa;
 	else if (offset == R_EAGER_COUNT)
 		*value = context_eager_count(chip, 2);
 	else
@@ -285,6 +296,8 @@ static void write_control(struct chip *chip, u64 value)
 	if (value & CONTROL_RESET) {
 		chip_reset(chip);
 		chip->attachment->reset(chip->attachment);
+		if (silicon_has(SLOW_RESET))
+			chip->deaf_until = clock_now() + SLOW_RESET_TIME;
 	} else if (was_frozen) {
 		pio_publish(chip);
 	}
@@ -370,13 +383,39 @@ static void bad_access(struct chip *chip, const char *kind, u32 offset, u32 leng
 	chip_error(chip, E_BAD_ADDRESS);
 }
 
+static bool is_deaf(struct chip *chip)
+{
+	if (chip->deaf_until && clock_now() >= chip->deaf_until)
+		chip->deaf_until = 0;
+	return chip->vanished || chip->deaf_until;
+}
+
+/* As a kernel that crashed might have left the chip, for a driver that begins to probe. */
+static void leave_running(struct chip *chip)
+{
+	pio_leave_dirty(chip);
+	REG(chip, R_INT_STATUS) = ~0ULL;
+	REG(chip, R_INT_GRANTED) = ~0U;
+	REG(chip, R_ERROR_STATUS) |= E_EAGER_FULL | E_HEADERS_FULL | E_BUSY_BUFFER;
+	for_each_port(port, chip) {
+		REG(port, P_ERROR_STATUS) |= PE_TX_DROPPED_DATA | PE_SDMA_HALTED | PE_LINK_CHANGED;
+		REG(port, PC_SYMBOL_ERRORS) += 1000;
+		REG(port, PC_RX_BAD_ICRC) += 1000;
+		port->sdma.head = 77;
+		port->sdma.generation = 3;
+		REG(port, P_SDMA_TAIL) = 99;
+	}
+}
+
 u64 chip_read(struct chip *chip, u32 offset, u32 length)
 {
 	u64 value;
 
 	chip->stats.register_reads++;
-	if (chip->vanished)
+	if (is_deaf(chip))
 		return ~0ULL;
+	if (offset == R_REVISION && !REG(chip, R_INT_MASK) && silicon_has(LEFT_RUNNING))
+		leave_running(chip);
 	if (!is_word_or_half(offset, length) || !read_word(chip, offset & ~7, &value)) {
 		bad_access(chip, "read", offset, length);
 		return ~0ULL;
@@ -389,7 +428,7 @@ void chip_write(struct chip *chip, u32 offset, const void *data, u32 length)
 	u64 value = 0;
 
 	chip->stats.register_writes += (length + 7) / 8;
-	if (chip->vanished)
+	if (is_deaf(chip))
 		return;
 	if (within(offset, SMALL_BUFFER_BASE, CONTEXT_PAGES)) {
 		pio_write(chip, offset, data, length);

@@ -51,6 +51,7 @@ struct send_buffer {
 	enum buffer_state state;
 	u32 written; /* bytes, with the PBC */
 	u64 pbc;
+	bool fetched; /* an SDMA engine has filled it */
 	struct packet *packet; /* while filling */
 };
 
@@ -64,12 +65,15 @@ struct sdma {
 	u64 pbc;
 	u32 gathered; /* bytes, with the PBC */
 	bool large;
-	struct timer cleaning;
+	bool finishing; /* it has been told to halt, and first wants credit for its packet */
+	struct timer cleaning, halting, idling;
+	struct pace pace;
 };
 
 /* What is in a QSFP cage. */
 struct module {
 	bool absent, answers, paged;
+	bool was_reset, was_called; /* since it had power, and since it was selected */
 	u8 page;
 	u8 cable[MODULE_PAGE]; /* the upper half of page 0 */
 };
@@ -89,6 +93,9 @@ struct port {
 	bool has_bad_lane;
 	enum training_mood mood;
 	struct timer chase;
+	bool dropping_link; /* by its own command */
+	enum link_state commanded;
+	struct timer obeying;
 };
 
 /* A header queue, which counts dwords, or an eager ring, which counts entries. */
@@ -99,8 +106,13 @@ struct ring {
 };
 
 struct context {
-	bool enabled, armed;
+	struct chip *chip;
+	bool enabled;
 	unsigned int sequence;
+	u32 interrupt_count; /* of unread packets at which it interrupts; 0 unless it is armed */
+	struct timer delay; /* runs while fewer are unread */
+	bool head_written; /* since it was enabled */
+	u64 first_head_write; /* of a pair */
 	struct ring headers, eager;
 };
 
@@ -108,6 +120,7 @@ struct i2c {
 	enum { I2C_IDLE, I2C_SELECT, I2C_ADDRESS, I2C_WRITE, I2C_READ } phase;
 	bool clock, data; /* the lines, as last seen */
 	bool pulls_data;
+	unsigned int stretch; /* reads of the pins for which a module holds the clock low */
 	unsigned int bits; /* clock pulses so far in this byte; the ninth acknowledges */
 	u8 byte, address;
 	struct port *cage; /* of the module that is addressed; NULL for the EEPROM */
@@ -144,7 +157,12 @@ struct chip {
 	bool attached, bus_master, vanished;
 	u32 pending_faults[MACHINE_FAULTS]; /* how often each has yet to strike */
 	bool holds_buffers, release_unannounced;
+	unsigned int releases; /* since the availability was last copied */
+	unsigned int serdes_polls; /* until the transfer is over */
+	u64 deaf_until; /* after a reset */
 	bool interrupts_changed;
+	u32 echoes; /* vectors whose message comes a second time */
+	struct timer echo;
 	u64 levels; /* the interrupt status bits that follow a standing cause */
 	struct chip_stats stats;
 	struct port ports[MAX_PORTS];
@@ -185,6 +203,8 @@ void interrupt_raise(struct chip *chip, u64 bits);
 void interrupt_clear(struct chip *chip, u64 bits);
 u64 interrupt_status(struct chip *chip);
 void interrupt_flush(struct chip *chip);
+void interrupt_reset(struct chip *chip);
+u64 interrupt_delay(u64 ticks);
 void chip_error(struct chip *chip, u64 errors);
 void port_error(struct port *port, u64 errors);
 
@@ -201,6 +221,7 @@ void board_build(struct chip *chip);
 void board_reset(struct chip *chip);
 void board_update_pins(struct chip *chip);
 void board_swap_module(struct port *port, const struct module *module);
+u64 board_read_pins(struct chip *chip);
 bool board_selects_module(const struct port *port);
 
 /* i2c.c */
@@ -208,6 +229,7 @@ void i2c_update(struct chip *chip, bool clock, bool data);
 
 /* serdes.c */
 void serdes_transfer(struct chip *chip, u64 request);
+u64 serdes_poll(struct chip *chip);
 bool serdes_runs(struct port *port);
 void serdes_reset(struct port *port);
 
@@ -227,6 +249,8 @@ u64 port_link_status(const struct port *port);
 void pio_write(struct chip *chip, u32 offset, const u8 *data, u32 length);
 void pio_control(struct chip *chip, u64 value);
 void pio_sent(struct chip *chip, unsigned int number);
+void pio_spoil(struct chip *chip, unsigned int number);
+void pio_leave_dirty(struct chip *chip);
 void pio_publish(struct chip *chip);
 void pio_hold(struct chip *chip, bool hold);
 void pio_reset(struct chip *chip);
@@ -238,13 +262,18 @@ void sdma_set_tail(struct port *port, u64 value);
 u64 sdma_status(const struct port *port);
 u32 sdma_backlog(const struct port *port);
 bool sdma_owns_buffer(const struct port *port, unsigned int number);
+bool sdma_can_fetch(const struct port *port);
 void sdma_fetch(struct port *port);
+void sdma_finish_halt(struct port *port);
+u64 sdma_head(const struct port *port);
 void sdma_reset(struct port *port);
 
 /* send.c */
 enum engine { BY_PIO, BY_SDMA };
 
 bool send_check(struct port *port, u64 pbc, const struct packet *packet);
+bool send_is_refused(const struct port *port, const struct packet *packet);
+bool send_has_credit(const struct port *port);
 void send_launch(struct port *port, struct packet *packet);
 void send_cancel(struct port *port, unsigned int buffer);
 void send_packet(struct port *port, struct packet *packet, enum engine engine);

@@ -3,10 +3,10 @@
  * Receive contexts: a header queue and a ring of eager buffers in the guest's RAM, and an
  * interrupt that the driver arms for one shot.
  *
- * Links here have no rate, and the host may take a vCPU off its core at any time, so a full ring
- * does not mean that the driver is slow. A packet therefore waits in the port's receive buffer,
- * using up the sender's credits, until the ring has stood still for PATIENCE. From then until the
- * driver frees an entry, the ring overflows at once, as it does on silicon.
+ * The host may take a vCPU off its core at any time, so a full ring does not mean that the driver
+ * is slow. Unless timing is strict, a packet therefore waits in the port's receive buffer, using up
+ * the sender's credits, until the ring has stood still for PATIENCE. From then until the driver
+ * frees an entry, the ring overflows at once, as it does on silicon.
  */
 #include "chip.h"
 
@@ -97,11 +97,32 @@ static void ring_set_head(struct ring *ring, u32 head)
 	timer_stop(&ring->patience);
 }
 
-static void context_reset(struct context *context, bool enabled)
+static void disarm(struct context *context)
 {
+	context->interrupt_count = 0;
+	timer_stop(&context->delay);
+}
+
+static void fire(struct timer *timer)
+{
+	struct context *context = container_of(timer, struct context, delay);
+
+	timer_stop(timer);
+	if (!silicon_has(STAYS_ARMED))
+		disarm(context);
+	interrupt_raise(context->chip, INT_RECEIVE(context - context->chip->contexts));
+}
+
+static void context_reset(struct chip *chip, unsigned int number, bool enabled)
+{
+	struct context *context = &chip->contexts[number];
+
+	disarm(context);
+	context->chip = chip;
+	context->delay.expired = fire;
 	context->enabled = enabled;
-	context->armed = false;
 	context->sequence = 1;
+	context->head_written = false;
 	ring_reset(&context->headers);
 	ring_reset(&context->eager);
 }
@@ -109,18 +130,24 @@ static void context_reset(struct context *context, bool enabled)
 void contexts_reset(struct chip *chip)
 {
 	for (unsigned int number = 0; number < CONTEXTS; number++)
-		context_reset(&chip->contexts[number], false);
+		context_reset(chip, number, false);
 }
 
+/* An armed context interrupts when enough packets are unread, or one has been for long enough. */
 static void fire_if_due(struct chip *chip, unsigned int number)
 {
+	u64 delay = interrupt_delay(REG(chip, R_RECEIVE_DELAY(number)));
 	struct context *context = &chip->contexts[number];
+	const struct ring *ring = &context->headers;
+	u32 unread = ring->tail - ring->head + (ring->tail < ring->head ? queue_dwords(chip) : 0);
 
-	if (context->armed && context->headers.head != context->headers.tail &&
-	    (REG(chip, R_RECEIVE) & RECEIVE_INTERRUPT(number))) {
-		context->armed = false;
-		interrupt_raise(chip, INT_RECEIVE(number));
-	}
+	if (!context->interrupt_count || !unread ||
+	    !(REG(chip, R_RECEIVE) & RECEIVE_INTERRUPT(number)))
+		timer_stop(&context->delay);
+	else if (unread >= context->interrupt_count * entry_dwords(chip) && !silicon_has(TIMER_ONLY))
+		fire(&context->delay);
+	else if (delay && !context->delay.due)
+		timer_start(&context->delay, delay);
 }
 
 /* As an earlier driver might have: near the ends, with the eager ring all but full. */
@@ -153,13 +180,14 @@ void contexts_update(struct chip *chip)
 			if (!context_eager_count(chip, number))
 				misuse(chip, "context %u is enabled, but has no eager entries",
 				       number);
-			context_reset(context, true);
+			context_reset(chip, number, true);
 			if (silicon_has(STALE_RINGS))
 				leave_rings_stale(chip, number);
 		}
 		context->enabled = enable;
-		if (enable)
-			fire_if_due(chip, number);
+		if (!enable)
+			disarm(context);
+		fire_if_due(chip, number);
 	}
 }
 
@@ -176,13 +204,13 @@ bool context_read(struct chip *chip, unsigned int number, u32 offset, u64 *value
 
 	switch (offset) {
 	case U_HEADER_TAIL:
-		*value = chip->contexts[number].headers.tail;
+		*value = chip->contexts[number].headers.tail | silicon_noise(BITS(63, 32));
 		return true;
 	case U_HEADER_HEAD:
 		*value = chip->contexts[number].headers.head;
 		return true;
 	case U_EAGER_TAIL:
-		*value = chip->contexts[number].eager.tail;
+		*value = chip->contexts[number].eager.tail | silicon_noise(BITS(63, 32));
 		return true;
 	case U_EAGER_HEAD:
 		*value = chip->contexts[number].eager.head;
@@ -209,8 +237,16 @@ bool context_write(struct chip *chip, unsigned int number, u32 offset, u64 value
 			misuse(chip, "context %u: header head %u is at no entry", number, head);
 			return true;
 		}
+		if (silicon_has(HEAD_TWICE) && context->head_written &&
+		    value != context->first_head_write) {
+			context->first_head_write = value;
+			return true;
+		}
+		context->first_head_write = ~0ULL;
+		context->head_written = true;
 		ring_set_head(&context->headers, head);
-		context->armed |= !!(value & HEAD_ARM);
+		if ((value & HEAD_ARM) || silicon_has(FREE_DISARMS))
+			context->interrupt_count = FIELD(HEAD_ARM, value);
 		fire_if_due(chip, number);
 	} else if (offset == U_EAGER_HEAD) {
 		if (head >= context_eager_count(chip, number)) {
@@ -248,13 +284,18 @@ static u32 split_of(const struct chip *chip, const struct packet *packet)
 	return MIN(split, packet->length);
 }
 
+static bool takes_buffer(const struct chip *chip, const struct packet *packet)
+{
+	return packet->length > split_of(chip, packet) || silicon_has(STORED_ICRC);
+}
+
 bool context_must_wait(struct chip *chip, unsigned int number, const struct packet *packet)
 {
 	struct context *context = &chip->contexts[number];
 
 	if (headers_are_full(chip, number))
 		return ring_wait(&context->headers);
-	if (eager_is_full(chip, number) && packet->length > split_of(chip, packet))
+	if (eager_is_full(chip, number) && takes_buffer(chip, packet))
 		return ring_wait(&context->eager);
 	return false;
 }
@@ -293,11 +334,15 @@ static u64 store_payload(struct port *port, unsigned int number, const struct pa
 		REG(port, PC_RX_TOO_LONG)++;
 		return RHF_BAD_MTU;
 	}
+	if (silicon_has(STORED_ICRC))
+		length = MIN(length + ICRC_SIZE, 1024U << FIELD(EAGER_SIZE, entry));
 	if (!chip_dma_write(chip, FIELD(EAGER_ADDRESS, entry) << 11, packet->data + header, length,
 			    "eager buffer"))
 		return RHF_BAD_TID;
 
 	ring->tail = ring_next(ring, 1, context_eager_count(chip, number));
+	if (silicon_has(SKIPPED_BUFFERS) && index % 5 == 3 && !eager_is_full(chip, number))
+		ring->tail = ring_next(ring, 1, context_eager_count(chip, number));
 	return RHF_EAGER_USED | PLACE(RHF_EAGER_INDEX, index);
 }
 
@@ -311,6 +356,7 @@ void context_deliver(struct port *port, unsigned int number, const struct packet
 	u64 address = REG(chip, R_HEADER_ADDRESS(number)) + context->headers.tail * 4ULL;
 	u32 room = entry_dwords(chip) * 4 - RHF_SIZE;
 	u64 rhf = errors;
+	u32 offset;
 
 	if (!check_geometry(chip))
 		return;
@@ -328,13 +374,19 @@ void context_deliver(struct port *port, unsigned int number, const struct packet
 		header = room;
 		rhf |= RHF_BAD_HEADER;
 		port_error(port, PE_RX_HEADER_LENGTH);
-	} else if (packet->length > header && !(errors & RHF_BAD_MTU)) {
+	} else if (takes_buffer(chip, packet) && !(errors & RHF_BAD_MTU)) {
 		rhf |= store_payload(port, number, packet, header);
 	}
-	chip_dma_write(chip, address + room - header, packet->data, header, "header queue");
+	if ((rhf & RHF_BAD_TID) && silicon_has(SILENT_OVERFLOW))
+		return;
+	offset = silicon_has(HEADERS_FIRST) ? 0 : room - header;
+	chip_dma_write(chip, address + offset, packet->data, header, "header queue");
 	rhf |= PLACE(RHF_DWORDS, packet_dwords(packet)) |
 	       PLACE(RHF_TYPE, rhf & RHF_ERRORS ? TYPE_ERROR : TYPE_PLAIN) |
-	       PLACE(RHF_SEQUENCE, context->sequence) | PLACE(RHF_OFFSET, (room - header) / 4);
+	       PLACE(RHF_SEQUENCE, context->sequence) | PLACE(RHF_OFFSET, offset / 4) |
+	       silicon_noise(RHF_UNDEFINED | (rhf & RHF_EAGER_USED ? 0 : RHF_EAGER_INDEX));
+	if (silicon_has(TORN_FLAGS))
+		chip_dma_write(chip, address + room, &rhf, RHF_SIZE / 2, "header queue");
 	chip_dma_store(chip, address + room, &rhf, 1, "header queue");
 
 	context->sequence = context->sequence % LAST_SEQUENCE + 1;

@@ -31,6 +31,15 @@ static u8 next_byte(struct chip *chip)
 			   chip->eeprom[address % EEPROM_SIZE];
 }
 
+static bool module_answers(struct module *module)
+{
+	bool first = !module->was_called;
+
+	module->was_called = true;
+	return module->answers && !(first && silicon_has(SHY_MODULE)) &&
+	       (module->was_reset || !silicon_has(WEDGED_MODULE));
+}
+
 static bool find_device(struct chip *chip, u8 device)
 {
 	struct i2c *i2c = &chip->board.i2c;
@@ -46,7 +55,7 @@ static bool find_device(struct chip *chip, u8 device)
 		i2c->cage = port;
 		journal_note(chip, "port%u module addressed", port->index + 1);
 	}
-	return i2c->cage && i2c->cage->module.answers;
+	return i2c->cage && module_answers(&i2c->cage->module);
 }
 
 /* Acts on a byte from the driver, and says whether a device acknowledges it. */

@@ -6,6 +6,14 @@
  */
 #include "chip.h"
 
+#define ECHO_TIME	(200 * USEC)
+
+/* The unit of the delays is not known. The chip's clock is the likeliest. */
+u64 interrupt_delay(u64 ticks)
+{
+	return FIELD(DELAY_TICKS, ticks) * (silicon_has(SLOW_TIMERS) ? USEC : 4);
+}
+
 /* The set of vectors that these status bits are routed to. */
 static u32 vectors_of(const struct chip *chip, u64 bits)
 {
@@ -21,6 +29,8 @@ static u32 vectors_of(const struct chip *chip, u64 bits)
 
 void interrupt_raise(struct chip *chip, u64 bits)
 {
+	if (silicon_has(UNGATED_VECTORS))
+		REG(chip, R_INT_GRANTED) &= ~vectors_of(chip, bits);
 	REG(chip, R_INT_STATUS) |= bits;
 	chip->interrupts_changed = true;
 }
@@ -57,10 +67,27 @@ u64 interrupt_status(struct chip *chip)
 		if (REG(port, P_ERROR_STATUS) & REG(port, P_ERROR_MASK))
 			levels |= INT_PORT_ERROR(port->index);
 
+	if (silicon_has(LATCHED_ERRORS))
+		REG(chip, R_INT_STATUS) |= levels;
 	/* A cause that goes away counts as cleared: its handler may find nothing to clear. */
 	REG(chip, R_INT_GRANTED) &= ~vectors_of(chip, chip->levels & ~levels);
 	chip->levels = levels;
 	return REG(chip, R_INT_STATUS) | levels;
+}
+
+static void send_echoes(struct timer *timer)
+{
+	struct chip *chip = container_of(timer, struct chip, echo);
+
+	for (; chip->echoes; chip->echoes &= chip->echoes - 1)
+		chip->attachment->interrupt(chip->attachment, __builtin_ctz(chip->echoes));
+}
+
+void interrupt_reset(struct chip *chip)
+{
+	timer_stop(&chip->echo);
+	chip->echo.expired = send_echoes;
+	chip->echoes = 0;
 }
 
 void interrupt_flush(struct chip *chip)
@@ -79,8 +106,12 @@ void interrupt_flush(struct chip *chip)
 	vectors = vectors_of(chip, pending);
 	vectors &= ~REG(chip, R_INT_GRANTED);
 	REG(chip, R_INT_GRANTED) |= vectors;
+	if (vectors && silicon_has(DOUBLE_INTERRUPTS)) {
+		chip->echoes |= vectors;
+		timer_start(&chip->echo, ECHO_TIME);
+	}
 	for (; vectors; vectors &= vectors - 1) {
-		if (machine_strikes(chip, MACHINE_LOST_INTERRUPT))
+		if (machine_strikes(chip, MACHINE_LOST_INTERRUPT) || silicon_has(DEAD_MSIX))
 			continue;
 		chip->stats.interrupts++;
 		REG(chip, C_INTERRUPTS)++;

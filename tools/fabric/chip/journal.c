@@ -13,6 +13,7 @@ static const struct {
 	{ R_HARDWARE_MASK, "fault-mask" },
 	{ R_HARDWARE_CLEAR, "fault-clear" },
 	{ P_LINK_CONTROL, "link" },
+	{ P_LINK_OPTIONS, "mode" },
 	{ P_CODING, "coding" },
 	{ P_SERDES_CONTROL, "serdes-control" },
 	{ P_QDR_ADAPTATION, "adaptation" },

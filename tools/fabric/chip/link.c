@@ -10,6 +10,7 @@ enum { COMMAND_DOWN = 1, COMMAND_ARM, COMMAND_ACTIVATE };
 #define STATE_RETRAINING	12
 
 #define CHASE_STEP		(20 * MSEC)
+#define SLOW_COMMAND_TIME	MSEC
 
 static bool is_chasing(const struct port *port)
 {
@@ -76,12 +77,30 @@ void port_link_disturb(struct port *port, enum training_mood mood)
 	announce_change(port);
 }
 
+static void obey(struct timer *timer)
+{
+	struct port *port = container_of(timer, struct port, obeying);
+
+	link_advance(&port->link, port->commanded);
+}
+
+static void advance(struct port *port, enum link_state state)
+{
+	port->commanded = state;
+	if (silicon_has(SLOW_COMMANDS))
+		timer_start(&port->obeying, SLOW_COMMAND_TIME);
+	else
+		obey(&port->obeying);
+}
+
 void port_link_control(struct port *port, u64 value)
 {
 	struct link *link = &port->link;
 
 	REG(port, P_LINK_CONTROL) = value & ~(LINK_PHYS_COMMAND | LINK_STATE_COMMAND);
 	link->loopback = value & LINK_LOOPBACK;
+	link->sleeps_deeply = silicon_has(DEEP_SLEEP);
+	port->dropping_link = true;
 	port_link_power(port);
 
 	switch (FIELD(LINK_PHYS_COMMAND, value)) {
@@ -104,12 +123,13 @@ void port_link_control(struct port *port, u64 value)
 			link_restart(link, PHYS_POLLING);
 		break;
 	case COMMAND_ARM:
-		link_advance(link, LINK_ARMED);
+		advance(port, LINK_ARMED);
 		break;
 	case COMMAND_ACTIVATE:
-		link_advance(link, LINK_ACTIVE);
+		advance(port, LINK_ACTIVE);
 		break;
 	}
+	port->dropping_link = false;
 }
 
 /* The speeds and widths apply from the next training. */
@@ -127,8 +147,13 @@ static void link_changed(struct link *link, enum link_state before)
 {
 	struct port *port = container_of(link, struct port, link);
 
-	if (link->state == LINK_DOWN && before != LINK_DOWN)
+	if (link->state == LINK_DOWN && before != LINK_DOWN &&
+	    !(port->dropping_link && silicon_has(OWN_DROPS_UNCOUNTED)))
 		REG(port, PC_LINK_DOWNED)++;
+	if (silicon_has(NOISY_TRAINING) && link->state == LINK_ARMED)
+		REG(port, PC_SYMBOL_ERRORS) += 5;
+	if (silicon_has(NOISY_TRAINING) && link->state == LINK_DOWN && port->dropping_link)
+		REG(port, PC_RX_MALFORMED)++;
 	if (link->state == LINK_DOWN && port->mood == TRAINING_RECOVERING)
 		port->mood = TRAINING_STEADY;
 	if (link->state != before)
@@ -154,4 +179,5 @@ void port_link_init(struct port *port)
 
 	link_init(&port->link, &ops);
 	port->chase.expired = chase_step;
+	port->obeying.expired = obey;
 }

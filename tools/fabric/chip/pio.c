@@ -40,9 +40,15 @@ static void forget(struct send_buffer *buffer)
 
 static void release(struct chip *chip, unsigned int number)
 {
+	if (silicon_has(LATE_GENERATION) && !chip->buffers[number].fetched)
+		REG(chip, AVAILABILITY_OF(number)) ^= GENERATION_BIT(number);
 	forget(&chip->buffers[number]);
 	REG(chip, AVAILABILITY_OF(number)) &= ~BUSY_BIT(number);
-	pio_publish(chip);
+	if (!silicon_has(LAZY_REPORT) || number >= FIRST_VL15_BUFFER ||
+	    ++chip->releases >= FIELD(SEND_THRESHOLD, REG(chip, R_SEND))) {
+		chip->releases = 0;
+		pio_publish(chip);
+	}
 	chip->release_unannounced = true;
 	announce_release(chip);
 }
@@ -50,7 +56,7 @@ static void release(struct chip *chip, unsigned int number)
 /* The buffer's packet has left the port, or has been dropped there. */
 void pio_sent(struct chip *chip, unsigned int number)
 {
-	if (chip->holds_buffers && number < FIRST_VL15_BUFFER)
+	if (chip->holds_buffers && number < FIRST_VL15_BUFFER && !chip->buffers[number].fetched)
 		chip->buffers[number].state = BUFFER_HELD;
 	else
 		release(chip, number);
@@ -70,11 +76,16 @@ static void disarm(struct chip *chip, unsigned int number)
 		misuse(chip, "disarm of send buffer %u, which does not exist", number);
 		return;
 	}
-	if (chip->buffers[number].state == BUFFER_QUEUED)
+	if (chip->buffers[number].state == BUFFER_QUEUED) {
+		if (silicon_has(STICKY_FIFO))
+			return;
 		for_each_port(port, chip)
 			send_cancel(port, number);
+	}
 	if (chip->buffers[number].state != BUFFER_FREE)
 		release(chip, number);
+	else if (silicon_has(DISARM_FLIPS))
+		REG(chip, AVAILABILITY_OF(number)) ^= GENERATION_BIT(number);
 }
 
 void pio_control(struct chip *chip, u64 value)
@@ -89,7 +100,7 @@ void pio_control(struct chip *chip, u64 value)
 	announce_release(chip);
 }
 
-static void spoil(struct chip *chip, unsigned int number)
+void pio_spoil(struct chip *chip, unsigned int number)
 {
 	chip->buffers[number].state = BUFFER_SPOILT;
 	REG(chip, R_BUFFER_ERRORS + number / 64 * 8) |= BIT(number % 64);
@@ -136,11 +147,29 @@ static bool check_pbc(struct chip *chip, unsigned int number)
 	return false;
 }
 
+static void make_busy(struct chip *chip, unsigned int number)
+{
+	REG(chip, AVAILABILITY_OF(number)) |= BUSY_BIT(number);
+	if (!silicon_has(LATE_GENERATION))
+		REG(chip, AVAILABILITY_OF(number)) ^= GENERATION_BIT(number);
+}
+
+/* Every third data buffer was being written. */
+void pio_leave_dirty(struct chip *chip)
+{
+	for (unsigned int number = 1; number < FIRST_VL15_BUFFER; number += 3) {
+		if (chip->buffers[number].state == BUFFER_FREE) {
+			make_busy(chip, number);
+			chip->buffers[number].state = BUFFER_SPOILT;
+		}
+	}
+}
+
 static bool claim(struct chip *chip, unsigned int number)
 {
 	struct send_buffer *buffer = &chip->buffers[number];
 
-	REG(chip, AVAILABILITY_OF(number)) ^= GENERATION_BIT(number) | BUSY_BIT(number);
+	make_busy(chip, number);
 	buffer->state = BUFFER_FILLING;
 	buffer->packet = packet_new();
 	for_each_port(port, chip) {
@@ -240,11 +269,11 @@ void pio_write(struct chip *chip, u32 address, const u8 *data, u32 length)
 	switch (chip->buffers[number].state) {
 	case BUFFER_FREE:
 		if (!claim(chip, number) || !fill(chip, number, offset, data, length))
-			spoil(chip, number);
+			pio_spoil(chip, number);
 		break;
 	case BUFFER_FILLING:
 		if (!fill(chip, number, offset, data, length))
-			spoil(chip, number);
+			pio_spoil(chip, number);
 		break;
 	case BUFFER_QUEUED:
 	case BUFFER_HELD:

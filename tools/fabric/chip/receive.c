@@ -19,7 +19,7 @@ static unsigned int choose_context(const struct port *port, const u8 *bth)
 		return REG(port, P_MULTICAST_CONTEXT) & 0x1f;
 	if (!(REG(port, P_RECEIVE) & RX_MAP_QPS))
 		return port->index;
-	entry = bth_qpn(bth) >> 1 & 0x1f;
+	entry = bth_qpn(bth) >> !silicon_has(LOW_QP_MAP) & 0x1f;
 	return REG(port, P_QP_MAP + entry / 6 * 8) >> entry % 6 * 5 & 0x1f;
 }
 
@@ -28,7 +28,8 @@ static bool knows_pkey(const struct port *port, u16 pkey)
 {
 	u16 base = pkey & PKEY_BASE;
 
-	if ((REG(port, P_RECEIVE) & RX_ANY_PKEY) || base == PKEY_BASE)
+	if (((REG(port, P_RECEIVE) & RX_ANY_PKEY) && !silicon_has(CHECKED_PKEYS)) ||
+	    base == PKEY_BASE)
 		return true;
 	for (int slot = 0; slot < 4; slot++)
 		if (base && (REG(port, P_PKEYS) >> 16 * slot & PKEY_BASE) == base)
@@ -97,9 +98,13 @@ static bool receive(struct port *port, const struct packet *packet)
 	unsigned int context = choose_context(port, packet_bth(packet));
 
 	if (admit(port, packet, context)) {
-		if (context_must_wait(port->chip, context, packet))
+		u64 errors;
+
+		if (!strict_timing && context_must_wait(port->chip, context, packet))
 			return false;
-		context_deliver(port, context, packet, find_errors(port, packet));
+		errors = find_errors(port, packet);
+		if (!errors || !silicon_has(SILENT_DAMAGE))
+			context_deliver(port, context, packet, errors);
 	}
 	REG(port, PC_RX_PACKETS)++;
 	REG(port, PC_RX_DWORDS) += packet_dwords(packet);

@@ -110,6 +110,7 @@
 #define   SEND_FREE_INTERRUPT	BIT(1)
 #define   SEND_PUBLISH		BIT(2)
 #define   SEND_DISARM_BUFFER	BITS(23, 16)
+#define   SEND_THRESHOLD	BITS(28, 24)
 #define   SEND_DISARM		BIT(31)
 #define R_BUFFER_BASES		0x1c8
 #define R_BUFFER_SIZES		0x1d0
@@ -128,6 +129,8 @@
 #define   SERDES_DATA		BITS(63, 32)
 #define R_VECTOR_MAP		0x540	/* six words, twelve status bits each */
 #define R_INT_GRANTED		0x570
+#define R_RECEIVE_DELAY(n)	(0xc00 + 8 * (n))
+#define   DELAY_TICKS		BITS(15, 0)
 
 /* Port registers, at port 1's offsets */
 #define P_COUNTER_BASE		0x1028
@@ -169,9 +172,11 @@
 #define P_QP_MAP		0x1110	/* six words, six entries each */
 #define P_PKEYS			0x1168
 #define P_MULTICAST_CONTEXT	0x1170
+#define P_SDMA_IDLE_DELAY	0x1188
 #define P_SDMA_PROGRESS		0x1190
 #define P_SEND			0x11c0
 #define   TX_DISCARD		(BIT(1) | BIT(13) | BIT(14))
+#define   TX_DRAIN_LAUNCHED	BIT(13)
 #define   TX_ENABLE		BIT(3)
 #define   TX_SDMA_CLEAN		BIT(8)
 #define   TX_SDMA_INTERRUPTS	BIT(9)
@@ -292,5 +297,6 @@
 #define RHF_BAD_VCRC		BIT(62)
 #define RHF_BAD_ICRC		BIT(63)
 #define RHF_ERRORS		BITS(63, 55)
+#define RHF_UNDEFINED		(BITS(15, 14) | BITS(30, 28) | BITS(54, 47))
 
 #endif

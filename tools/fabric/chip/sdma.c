@@ -8,6 +8,10 @@
 
 #define ADDRESS_BITS	BITS(47, 0)
 #define CLEANING_TIME	(2 * MSEC)
+#define HALTING_TIME	(2 * MSEC)
+/* With strict timing: from the doorbell to the first fetch, and bytes a second on 8 lanes. */
+#define START_TIME	(10 * USEC)
+#define BUS_RATE	3200000000ULL
 
 #define sdma_fault(port, error, format, ...)						\
 	(misuse((port)->chip, "port %u SDMA descriptor %u: " format, (port)->index + 1,	\
@@ -67,6 +71,22 @@ static bool has_buffer(const struct port *port, bool large)
 	       (!large && (REG(port, P_SDMA_BUFFERS) || REG(port, P_SDMA_BUFFERS + 8)));
 }
 
+/* One of the engine's large send buffers that is free, or 0. */
+static unsigned int free_buffer(const struct port *port)
+{
+	for (unsigned int number = SMALL_BUFFERS; number < FIRST_VL15_BUFFER; number++)
+		if (sdma_owns_buffer(port, number) && port->chip->buffers[number].state == BUFFER_FREE)
+			return number;
+	return 0;
+}
+
+bool sdma_can_fetch(const struct port *port)
+{
+	if (!sdma_backlog(port) || pace_holds(&port->sdma.pace))
+		return false;
+	return silicon_has(DEEP_FETCH) ? free_buffer(port) : send_has_credit(port);
+}
+
 static bool check_descriptor(struct port *port, u64 word, u64 address)
 {
 	u32 offset = FIELD(D_OFFSET, word) * 4, length = FIELD(D_DWORDS, word) * 4;
@@ -94,6 +114,9 @@ static bool check_descriptor(struct port *port, u64 word, u64 address)
 	if (offset + length > size)
 		return sdma_fault(port, PE_SDMA_OVERRUN, "%u bytes overrun a buffer of %u",
 				  offset + length, size);
+	if (silicon_has(STRICT_LARGE) && (word & D_LARGE) && (word & D_LAST) &&
+	    offset + length <= SMALL_BUFFER_SIZE - 2 * PBC_SIZE)
+		return sdma_fault(port, PE_SDMA_OVERRUN, "large flag on a small packet");
 	if (!has_buffer(port, word & D_LARGE))
 		return sdma_fault(port, PE_SDMA_OVERRUN, "the engine has no such send buffer");
 	return true;
@@ -136,20 +159,49 @@ static bool finish_packet(struct port *port)
 	if (!send_check(port, sdma->pbc, packet))
 		return halt_on(port, 0);
 	sdma->packet = NULL;
-	send_packet(port, packet, BY_SDMA);
+	if (send_is_refused(port, packet)) {
+		if (free_buffer(port))
+			pio_spoil(port->chip, free_buffer(port));
+		send_packet(port, packet, BY_SDMA);
+		return halt_on(port, 0);
+	}
+	if (silicon_has(DEEP_FETCH)) {
+		packet->buffer = free_buffer(port);
+		packet->due = 0;
+		port->chip->buffers[packet->buffer].state = BUFFER_QUEUED;
+		port->chip->buffers[packet->buffer].fetched = true;
+		queue_push(&port->launched[LANE_DATA], packet);
+	} else {
+		send_packet(port, packet, BY_SDMA);
+	}
 	return true;
 }
 
 /* The register has the engine's internal head beside the one for the driver. */
-static u64 head_report(const struct sdma *sdma)
+u64 sdma_head(const struct port *port)
 {
-	return sdma->head | (silicon_has(HEAD_IMAGE) ? (u64)sdma->head << 32 : 0);
+	return port->sdma.head | (silicon_has(HEAD_IMAGE) ? (u64)port->sdma.head << 32 : 0);
+}
+
+static u64 head_report(const struct port *port)
+{
+	if (silicon_has(WILD_HEAD) && port->sdma.fetched % 7 == 0)
+		return 0xffff;
+	return sdma_head(port) | silicon_noise(BITS(63, 16));
+}
+
+static void idled(struct timer *timer)
+{
+	struct port *port = container_of(timer, struct port, sdma.idling);
+
+	if (!sdma_backlog(port) && (REG(port, P_SEND) & TX_SDMA_INTERRUPTS))
+		interrupt_raise(port->chip, INT_IDLE(port->index));
 }
 
 static void retire_descriptor(struct port *port, u64 word)
 {
+	u64 interrupts = 0, idle_delay = interrupt_delay(REG(port, P_SDMA_IDLE_DELAY));
 	struct sdma *sdma = &port->sdma;
-	u64 interrupts = 0;
 
 	sdma->fetched++;
 	REG(port, PC_DESCRIPTORS)++;
@@ -157,14 +209,16 @@ static void retire_descriptor(struct port *port, u64 word)
 		sdma->head = 0;
 		sdma->generation = (sdma->generation + 1) % 4;
 	}
-	if (word & D_WRITE_HEAD)
+	if ((word & D_WRITE_HEAD) || silicon_has(CHATTY_HEAD))
 		chip_dma_store(port->chip, REG(port, P_SDMA_HEAD_ADDRESS) & ADDRESS_BITS,
-			       &(u64){ head_report(sdma) }, 1, "SDMA head");
+			       &(u64){ head_report(port) }, 1, "SDMA head");
 
-	if (word & D_INTERRUPT)
+	if ((word & D_INTERRUPT) && !silicon_has(NO_DESCRIPTOR_INTERRUPT))
 		interrupts |= INT_DESCRIPTOR(port->index);
-	if (sdma->head == REG(port, P_SDMA_TAIL))
+	if (sdma->head == REG(port, P_SDMA_TAIL) && !idle_delay)
 		interrupts |= INT_IDLE(port->index);
+	else if (sdma->head == REG(port, P_SDMA_TAIL))
+		timer_start(&sdma->idling, idle_delay);
 	if (REG(port, P_SDMA_PROGRESS) && ++sdma->progress >= REG(port, P_SDMA_PROGRESS)) {
 		sdma->progress = 0;
 		interrupts |= INT_PROGRESS(port->index);
@@ -209,12 +263,16 @@ void sdma_fetch(struct port *port)
 		sdma->large = words[0] & D_LARGE;
 	}
 	gather(sdma, source, length);
+	if (strict_timing)
+		pace_charge(&sdma->pace, DESCRIPTOR_SIZE + length, BUS_RATE);
 	if (!(words[0] & D_LAST) || finish_packet(port))
 		retire_descriptor(port, words[0]);
 }
 
 void sdma_set_tail(struct port *port, u64 value)
 {
+	if (strict_timing && !sdma_backlog(port))
+		pace_pause(&port->sdma.pace, START_TIME);
 	REG(port, P_SDMA_TAIL) = value & 0xffff;
 	if (value && value >= ring_length(port)) {
 		misuse(port->chip, "port %u SDMA tail %llu is outside a ring of %u",
@@ -241,7 +299,41 @@ static void clean_up(struct timer *timer)
 
 	abandon_packet(&port->sdma);
 	port->sdma.faulted = false;
-	interrupt_raise(port->chip, INT_CLEANED(port->index));
+	if (silicon_has(CLEANUP_HALTS))
+		port_error(port, PE_SDMA_HALTED);
+	else
+		interrupt_raise(port->chip, INT_CLEANED(port->index));
+}
+
+static void halted(struct timer *timer)
+{
+	struct port *port = container_of(timer, struct port, sdma.halting);
+
+	if (silicon_has(HALT_ZEROES_HEAD))
+		port->sdma.head = 0;
+	port_error(port, PE_SDMA_HALTED);
+}
+
+void sdma_finish_halt(struct port *port)
+{
+	if (port->sdma.finishing && send_has_credit(port)) {
+		port->sdma.finishing = false;
+		halted(&port->sdma.halting);
+	}
+}
+
+static void begin_halt(struct port *port, u64 before, u64 value)
+{
+	struct sdma *sdma = &port->sdma;
+
+	if (silicon_has(HALT_NEEDS_ENABLE) && (before & ~value & TX_SDMA_ENABLE))
+		return;
+	if (silicon_has(SLOW_HALT))
+		timer_start(&sdma->halting, HALTING_TIME);
+	else if (silicon_has(HALT_NEEDS_CREDIT) && sdma->head != REG(port, P_SDMA_TAIL))
+		sdma->finishing = true;
+	else
+		halted(&sdma->halting);
 }
 
 /* The SDMA bits of a write to the port's send control. */
@@ -249,8 +341,13 @@ void sdma_control(struct port *port, u64 before, u64 value)
 {
 	struct timer *cleaning = &port->sdma.cleaning;
 
+	if (!(value & TX_SDMA_HALT)) {
+		timer_stop(&port->sdma.halting);
+		port->sdma.finishing = false;
+	}
 	if (value & ~before & TX_SDMA_HALT)
-		port_error(port, PE_SDMA_HALTED);
+		begin_halt(port, before, value);
+	sdma_finish_halt(port);
 	if (!(value & TX_SDMA_CLEAN))
 		timer_stop(cleaning);
 	else if (!silicon_has(HELD_CLEANUP))
@@ -263,5 +360,10 @@ void sdma_reset(struct port *port)
 {
 	abandon_packet(&port->sdma);
 	timer_stop(&port->sdma.cleaning);
-	port->sdma = (struct sdma){ .cleaning.expired = clean_up };
+	timer_stop(&port->sdma.halting);
+	timer_stop(&port->sdma.idling);
+	pace_reset(&port->sdma.pace);
+	port->sdma = (struct sdma){
+		.cleaning.expired = clean_up, .halting.expired = halted, .idling.expired = idled,
+	};
 }

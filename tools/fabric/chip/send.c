@@ -34,6 +34,18 @@ bool send_check(struct port *port, u64 pbc, const struct packet *packet)
 	return false;
 }
 
+static bool link_is_ready(const struct port *port, const struct packet *packet)
+{
+	return port->link.state >= (packet_lane(packet) == LANE_MANAGEMENT ? LINK_INIT : LINK_ACTIVE);
+}
+
+/* Whether the packet will be dropped, and its buffer flagged. */
+bool send_is_refused(const struct port *port, const struct packet *packet)
+{
+	return silicon_has(FLAGGED_DROPS) && !(REG(port, P_SEND) & TX_DISCARD) &&
+	       !link_is_ready(port, packet);
+}
+
 /* What the subnet manager or a cable can cause behind the driver's back is no misuse. */
 static bool may_leave(struct port *port, const struct packet *packet)
 {
@@ -42,7 +54,7 @@ static bool may_leave(struct port *port, const struct packet *packet)
 
 	if (REG(port, P_SEND) & TX_DISCARD)
 		return false;
-	if (port->link.state < (management ? LINK_INIT : LINK_ACTIVE)) {
+	if (!link_is_ready(port, packet)) {
 		port_error(port, management ? PE_TX_DROPPED_SMP : PE_TX_DROPPED_DATA);
 	} else if (packet_dwords(packet) > FIELD(LINK_MAX_DWORDS, control)) {
 		if (FIELD(LINK_MAX_DWORDS, control) < MAD_DWORDS)
@@ -86,33 +98,48 @@ void send_packet(struct port *port, struct packet *packet, enum engine engine)
 static void send_launched(struct port *port, enum lane lane)
 {
 	struct packet *packet = queue_pop(&port->launched[lane]);
+	enum engine engine = port->chip->buffers[packet->buffer].fetched ? BY_SDMA : BY_PIO;
 
 	/* First, so that whoever sees the packet's effect also sees its buffer free. */
-	pio_sent(port->chip, packet->buffer);
-	send_packet(port, packet, BY_PIO);
+	if (engine == BY_PIO && send_is_refused(port, packet))
+		pio_spoil(port->chip, packet->buffer);
+	else
+		pio_sent(port->chip, packet->buffer);
+	send_packet(port, packet, engine);
+}
+
+/* A packet that is discarded, or dropped by a link that is not up, needs none. */
+bool send_has_credit(const struct port *port)
+{
+	return (REG(port, P_SEND) & TX_DISCARD) || port->link.state != LINK_ACTIVE ||
+	       injector_has_credit(&port->injector);
+}
+
+static bool launched_data_may_go(const struct port *port)
+{
+	const struct packet *waiting = port->launched[LANE_DATA].head;
+	u64 control = REG(port, P_SEND);
+
+	if (!waiting || (sdma_backlog(port) && waiting->due > port->sdma.fetched))
+		return false;
+	if (silicon_has(STICKY_FIFO) && !(control & TX_DRAIN_LAUNCHED) &&
+	    ((control & TX_DISCARD) || port->link.state != LINK_ACTIVE))
+		return false;
+	return send_has_credit(port);
 }
 
 static bool send_one(struct port *port)
 {
-	const struct packet *waiting = port->launched[LANE_DATA].head;
-	bool discards = REG(port, P_SEND) & TX_DISCARD;
-	bool descriptors = sdma_backlog(port);
-
-	if (chip_is_frozen(port->chip) || (!discards && !(REG(port, P_SEND) & TX_ENABLE)))
+	if (chip_is_frozen(port->chip) || !(REG(port, P_SEND) & (TX_DISCARD | TX_ENABLE)))
 		return false;
-	if (port->launched[LANE_MANAGEMENT].head) {
+	if (port->launched[LANE_MANAGEMENT].head)
 		send_launched(port, LANE_MANAGEMENT);
-		return true;
-	}
-	if (!waiting && !descriptors)
-		return false;
-	if (!discards && port->link.state == LINK_ACTIVE && !injector_has_credit(&port->injector))
-		return false;
-
-	if (waiting && (!descriptors || waiting->due <= port->sdma.fetched))
+	else if (launched_data_may_go(port))
 		send_launched(port, LANE_DATA);
-	else
+	else if (sdma_can_fetch(port))
 		sdma_fetch(port);
+	else
+		return false;
 	return true;
 }
 
@@ -120,6 +147,7 @@ bool send_run(struct port *port)
 {
 	int done = 0;
 
+	sdma_finish_halt(port);
 	while (done < SEND_BUDGET && send_one(port))
 		done++;
 	return done;
@@ -128,7 +156,9 @@ bool send_run(struct port *port)
 /* Takes the packet of a PIO buffer that has just been filled. */
 void send_launch(struct port *port, struct packet *packet)
 {
-	packet->due = port->sdma.fetched + sdma_backlog(port);
+	packet->due = 0;
+	if (!silicon_has(PIO_OVERTAKES) && !silicon_has(DEEP_FETCH))
+		packet->due = port->sdma.fetched + sdma_backlog(port);
 	queue_push(&port->launched[packet_lane(packet)], packet);
 	send_run(port);
 }

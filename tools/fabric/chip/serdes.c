@@ -6,6 +6,7 @@
 #include "chip.h"
 
 #define UNIT_REGISTERS		64
+#define SLOW_POLLS		3
 #define LANE_RESET		0
 #define   RECEIVER_RUNS		BITS(14, 13)
 #define LANE_CONTROL		4
@@ -42,7 +43,16 @@ static void calibrate(struct port *port)
 	}
 }
 
-/* A transfer ends at once. */
+/* A bridge can split the read that first shows the ready bit, so its data may be stale. */
+u64 serdes_poll(struct chip *chip)
+{
+	u64 value = REG(chip, R_SERDES_TRANSFER);
+
+	if (!chip->serdes_polls)
+		return value;
+	return (value ^ SERDES_DATA) & ~(--chip->serdes_polls ? SERDES_READY : 0);
+}
+
 void serdes_transfer(struct chip *chip, u64 request)
 {
 	unsigned int index = FIELD(SERDES_BLOCK, REG(chip, R_SERDES_SELECT)) - SERDES_PORT_BLOCK;
@@ -56,6 +66,7 @@ void serdes_transfer(struct chip *chip, u64 request)
 		return;
 	}
 	port = &chip->ports[index];
+	chip->serdes_polls = silicon_has(SLOW_SERDES) ? SLOW_POLLS : 0;
 	if (request & SERDES_WRITE) {
 		port->serdes[address] = FIELD(SERDES_DATA, request);
 		journal_note(chip, "port%u serdes %u.%u %#x", index + 1, address / UNIT_REGISTERS,
