@@ -9,12 +9,12 @@ include $(dir $(lastword $(MAKEFILE_LIST)))compat/Makefile
 
 obj-$(CONFIG_INFINIBAND_IPATH) += ib_ipath.o
 
-ib_ipath-y := ipath_driver.o ipath_port.o ipath_stats.o ipath_verbs.o
+ib_ipath-y := ipath_driver.o ipath_port.o ipath_stats.o ipath_sysfs.o ipath_verbs.o
 ib_ipath-y += ipath_cq.o ipath_keys.o ipath_mcast.o ipath_mr.o ipath_path.o ipath_qp.o \
 	ipath_qp_state.o ipath_ring.o ipath_rq.o ipath_rq_watch.o ipath_sq.o ipath_srq.o
 ib_ipath-y += ipath_congestion.o ipath_packet.o ipath_rc.o ipath_rc_ack.o ipath_rc_recovery.o \
 	ipath_rc_requester.o ipath_rc_responder.o ipath_ruc.o ipath_uc.o ipath_ud.o
-ib_ipath-y += ipath_context.o ipath_rx.o ipath_send.o ipath_turn.o ipath_tx.o
+ib_ipath-y += ipath_context.o ipath_peer.o ipath_rx.o ipath_send.o ipath_turn.o ipath_tx.o
 ib_ipath-y += ipath_cca.o ipath_mad.o ipath_mad_screen.o ipath_pma.o ipath_sma.o \
 	ipath_sma_port.o ipath_trap.o
 ib_ipath-y += ipath_diag.o ipath_diag_report.o mad_rmpp.o

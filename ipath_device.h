@@ -185,6 +185,7 @@ struct ipath_port {
 	struct ipath_congestion congestion;
 
 	struct ipath_turn_queue sdma_turns;
+	struct xarray peers;		/* by LID */
 	/* For @ticket_waiters, the QPs that wait for a packet of theirs, oldest ticket first. */
 	spinlock_t ticket_lock;
 	struct list_head ticket_waiters;
@@ -313,11 +314,16 @@ int ipath_query_pkey(struct ib_device *ibdev, u32 port_num, u16 index, u16 *pkey
 void ipath_rq_watcher_init(struct ipath_rq_watcher *watcher);
 
 /* ipath_stats.c */
+struct rdma_hw_stats *ipath_alloc_hw_device_stats(struct ib_device *ibdev);
 const char *ipath_stat_name(enum ipath_stat stat);
 u64 ipath_stat_sum(struct ipath_port *port, enum ipath_stat stat);
 struct rdma_hw_stats *ipath_alloc_hw_port_stats(struct ib_device *ibdev, u32 port_num);
 int ipath_get_hw_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats, u32 port_num,
 		       int index);
+
+/* ipath_sysfs.c */
+extern const struct attribute_group ipath_device_group;
+extern const struct attribute_group *ipath_port_groups[];
 
 /* ipath_trap.c */
 extern struct ib_client ipath_trap_client;

@@ -109,13 +109,15 @@ bool ipath_packet_parse(struct ipath_packet *packet, struct ipath_port *port,
 	packet->header_bytes = bytes;
 	packet->psn = be32_to_cpu(packet->bth->psn) & IPATH_PSN_MASK;
 	packet->payload = arrival->payload;
-	if (!packet->payload && room == arrival->length)
+	if (!packet->payload && room == arrival->length && !arrival->overflowed)
 		packet->payload = arrival->header + bytes;
-	else if ((packet->op->flags & OP_INVALIDATE) && arrival->header_room != bytes)
+	else if ((packet->op->flags & OP_INVALIDATE) && packet->payload &&
+		 arrival->header_room != bytes && arrival->header_room != IPATH_HEADER_ENTRY)
 		return false;
 	/* Nobody knows where the payload of a reserved opcode begins. */
 	packet->length = packet->op->kind == IPATH_NOTHING ? 0 : arrival->length - bytes - pad;
-	return packet->payload || !packet->length;
+	return !ipath_packet_lacks_payload(packet) ||
+	       (packet->bth->opcode & OPCODE_TRANSPORT) == IB_OPCODE_RC;
 }
 
 /*
@@ -174,7 +176,8 @@ void ipath_packet_begin(struct ipath_outgoing *out, const struct ipath_qp *qp,
 
 	frame->port = path->port;
 	frame->header_bytes = 0;
-	frame->slowdown = path->rate ? DIV_ROUND_UP(READ_ONCE(port->rate), path->rate) : 0;
+	frame->path_rate = path->rate;
+	frame->link_rate = READ_ONCE(port->rate);
 	if (qp->ibqp.qp_type == IB_QPT_SMI)
 		frame->vl = IPATH_VL_MANAGEMENT;
 	else

@@ -38,6 +38,31 @@ void ipath_port_apply(struct ipath_port *port)
 	ipath_link_configure(port->dev->chip, port->index, &port->config);
 }
 
+static void log_link(const struct ipath_port *port, u8 before)
+{
+	const struct ipath_link_status *link = &port->link;
+	const char *speed = link->speed == IB_SPEED_QDR ? "QDR" :
+			    link->speed == IB_SPEED_DDR ? "DDR" : "SDR";
+	int lanes = ib_width_enum_to_int(link->width);
+	struct device *device = port->dev->parent;
+	unsigned int number = port->index + 1;
+	/* A link can drop and train again before the driver has looked. */
+	bool trained = before == IB_PORT_DOWN || link->state < before;
+
+	if (link->state < before)
+		dev_info(device, "port %u: link down\n", number);
+	if (link->state == IB_PORT_DOWN)
+		return;
+
+	if (trained && link->width == IB_WIDTH_4X && link->speed == IB_SPEED_QDR)
+		dev_info(device, "port %u: link up, %dX %s\n", number, lanes, speed);
+	else if (trained)
+		dev_warn(device, "port %u: link up, %dX %s, which is below 4X QDR\n", number, lanes,
+			 speed);
+	if (link->state == IB_PORT_ACTIVE && before != IB_PORT_ACTIVE)
+		dev_info(device, "port %u: link active\n", number);
+}
+
 static void adopt_link_status(struct ipath_port *port)
 {
 	struct ipath_link_status *link = &port->link;
@@ -47,6 +72,7 @@ static void adopt_link_status(struct ipath_port *port)
 	/* The speed's code is also its multiple of 2.5 Gb/s. */
 	WRITE_ONCE(port->rate, ib_width_enum_to_int(link->width) * link->speed);
 	WRITE_ONCE(port->state, link->state);
+	log_link(port, before);
 
 	if (link->state < before)
 		ipath_sdma_discard(port->dev->chip, port->index);
@@ -140,6 +166,7 @@ void ipath_ports_open(struct ipath_device *dev)
 		port->open = true;
 		ipath_port_apply(port);
 		apply_arbitration(port);
+		ipath_link_admit_pkeys(dev->chip, i, port->pkeys, IPATH_PKEYS);
 		ipath_port_command(port, IB_PORT_DOWN, port->commanded);
 		mutex_unlock(&port->mutex);
 	}
@@ -180,6 +207,7 @@ int ipath_port_init(struct ipath_device *dev, unsigned int index)
 	ipath_congestion_init(&port->congestion);
 	ipath_traps_init(port);
 	ipath_send_init_port(port);
+	ipath_peers_init(port);
 
 	port->state = IB_PORT_DOWN;
 	port->commanded = IB_PORT_PHYS_STATE_POLLING;
@@ -211,6 +239,7 @@ void ipath_ports_drain(struct ipath_device *dev)
 
 	for (p = 0; p < dev->info.ports; p++) {
 		ipath_congestion_stop(&dev->ports[p].congestion);
+		ipath_peers_destroy(&dev->ports[p]);
 		for (i = 0; i < dev->info.contexts; i++)
 			ipath_rx_drain(&dev->ports[p].rx[i]);
 	}

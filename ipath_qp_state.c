@@ -58,6 +58,7 @@ void ipath_qp_fail(struct ipath_qp *qp)
 
 	WRITE_ONCE(qp->state, IB_QPS_ERR);
 	qp->s_timing = false;
+	ipath_peer_leave(qp);
 	ipath_sq_withdraw(qp);
 	ipath_rx_request_flush(qp);
 	ipath_send_schedule(qp);
@@ -94,7 +95,7 @@ static void forget(struct ipath_qp *qp)
 
 	zero_fields(qp, offsetof(struct ipath_qp, r_psn), offsetof(struct ipath_qp, r_target));
 	zero_fields(qp, offsetofend(struct ipath_qp, s_lock),
-		    offsetof(struct ipath_qp, s_deadline));
+		    offsetof(struct ipath_qp, s_since));
 	if (qp->responses)
 		memset(qp->responses, 0, qp->response_slots * sizeof(*qp->responses));
 	atomic64_set(&qp->handed_ack, 0);
@@ -239,6 +240,7 @@ static void change_values(struct ipath_qp *qp, const struct ib_qp_attr *attr, in
 		qp->s_fresh_psn = qp->s_psn;
 		qp->s_sent_psn = qp->s_psn;
 		qp->s_unacked_psn = qp->s_psn;
+		qp->s_share.end_psn = qp->s_psn;
 	}
 }
 

@@ -8,12 +8,15 @@
 
 #define RNR_RETRY_FOR_EVER	7
 
-/* How often a long ACK timer looks whether its request has left the card. */
-#define CARD_LOOK_INTERVAL	(HZ / 10)
+/* A shorter wait, in ticks, leaves no time for an early repeat. */
+#define SHORTEST_WITH_REPEAT	8
 
+/* Timeout code 0 is never. */
 static unsigned long ack_timeout(const struct ipath_qp *qp)
 {
-	return ipath_ack_timeout_ticks(ipath_qp_path(qp)->timeout, qp->s_timed_out, TICK_NSEC);
+	unsigned int code = ipath_qp_path(qp)->timeout;
+
+	return code ? ipath_ack_timeout_ticks(code, qp->s_timed_out, TICK_NSEC) : MAX_JIFFY_OFFSET;
 }
 
 /* The timer wheel can be late by an eighth, so a long wait takes several steps. */
@@ -24,22 +27,24 @@ static void await_look(struct ipath_qp *qp)
 	ipath_send_remind(qp, qp->s_look - (left > 32 ? left / 4 : 0));
 }
 
-static void restart_timer(struct ipath_qp *qp, bool in_card)
+static void restart_timer(struct ipath_qp *qp, bool queued)
 {
-	unsigned long now = jiffies, timeout = ack_timeout(qp);
-
-	qp->s_in_card = in_card;
-	qp->s_deadline = now + timeout;
-	qp->s_look = now + min_t(unsigned long, DIV_ROUND_UP(timeout, 4), CARD_LOOK_INTERVAL);
+	qp->s_queued = queued;
+	qp->s_since = jiffies;
+	qp->s_look = qp->s_since +
+		     min_t(unsigned long, DIV_ROUND_UP(ack_timeout(qp), 4), IPATH_PEER_PATIENCE);
 	ipath_send_remind(qp, qp->s_look);
 }
 
-/* Timeout code 0 is never. */
 void ipath_requester_start_timer(struct ipath_qp *qp)
 {
-	qp->s_timing = ipath_qp_path(qp)->timeout && qp->s_psn != qp->s_unacked_psn;
-	if (qp->s_timing)
-		restart_timer(qp, false);
+	bool fresh = qp->s_timing && !time_after(jiffies, qp->s_since) && !qp->s_queued;
+
+	qp->s_timing = qp->s_psn != qp->s_unacked_psn;
+	if (!qp->s_timing || fresh)
+		return;
+	ipath_peer_begin_wait(qp);
+	restart_timer(qp, false);
 }
 
 static void go_back(struct ipath_qp *qp)
@@ -48,6 +53,7 @@ static void go_back(struct ipath_qp *qp)
 	qp->s_psn = qp->s_unacked_psn;
 	qp->s_restarted = true;
 	qp->s_timing = false;
+	ipath_peer_go_back(qp, qp->s_timed_out);
 }
 
 static void retry(struct ipath_qp *qp)
@@ -84,29 +90,73 @@ static bool request_is_in_card(struct ipath_qp *qp)
 		ipath_pio_is_waiting(chip, port, wqe->pio_ticket));
 }
 
-/* A request that was found in the card gets a whole wait from the look that finds it gone. */
+/* A lone packet gets just the transmissions that its program has asked for. */
+static bool may_repeat_early(const struct ipath_qp *qp, unsigned long timeout)
+{
+	return qp->retry_count && !qp->s_repeated && !qp->s_timed_out &&
+	       timeout >= SHORTEST_WITH_REPEAT &&
+	       (qp->s_in_burst || qp->s_psn - qp->s_unacked_psn > 1);
+}
+
+/*
+ * No later packet shows that the end of a burst is lost, so the last goes again, and
+ * uses up no retry. A responder that has reported a gap ignores all but the first.
+ */
+static void repeat_early(struct ipath_qp *qp)
+{
+	u32 last = qp->s_psn - 1;
+	const struct ipath_wqe *wqe;
+
+	qp->s_repeated = true;
+	if (qp->s_restarted) {
+		go_back(qp);
+		return;
+	}
+
+	qp->s_current -= qp->s_current == qp->s_started;
+	for (wqe = ipath_wqe(qp, qp->s_current); last - wqe->psn >= wqe->packets;)
+		wqe = ipath_wqe(qp, --qp->s_current);
+	/* A responder that is still sending would skip to the packet that is named. */
+	if (wqe->kind == IPATH_READ)
+		last -= min((last - wqe->psn) % IPATH_READ_PART, last - qp->s_unacked_psn);
+	qp->s_psn = last;
+}
+
+/* A request that was found in a queue gets a whole wait from the look that finds it gone. */
 void ipath_requester_check_timer(struct ipath_qp *qp)
 {
-	bool in_card;
+	unsigned long now = jiffies, waited = now - qp->s_since, timeout, next;
+	bool queued;
 
 	lockdep_assert_held(&qp->s_lock);
-	if (time_before(jiffies, qp->s_look)) {
+
+	if (time_before(now, qp->s_look)) {
 		await_look(qp);
 		return;
 	}
 
-	in_card = request_is_in_card(qp);
-	if (in_card || qp->s_in_card) {
-		restart_timer(qp, in_card);
-	} else if (time_before(jiffies, qp->s_deadline)) {
-		qp->s_look = qp->s_deadline;
-		await_look(qp);
-	} else {
+	queued = ipath_peer_check_wait(qp) || request_is_in_card(qp);
+	if (queued || qp->s_queued) {
+		restart_timer(qp, queued);
+		return;
+	}
+
+	timeout = ack_timeout(qp);
+	if (waited >= timeout) {
 		ipath_count(ipath_qp_port(qp), IPATH_TIMEOUTS);
 		qp->s_timeouts++;
 		qp->s_timed_out = true;
 		retry(qp);
+		return;
 	}
+
+	if (may_repeat_early(qp, timeout) && waited >= timeout / 4)
+		repeat_early(qp);
+	next = may_repeat_early(qp, timeout) ? timeout / 4 : timeout;
+	if (ipath_share_may_lapse(&qp->s_share))
+		next = min(next, waited + IPATH_PEER_PATIENCE);
+	qp->s_look = qp->s_since + next;
+	await_look(qp);
 }
 
 static void progress_to(struct ipath_qp *qp, u32 psn)
@@ -121,13 +171,14 @@ static void progress_to(struct ipath_qp *qp, u32 psn)
 	qp->s_rnr_retries = 0;
 	qp->s_timed_out = false;
 	qp->s_restarted = false;
+	qp->s_repeated = false;
+	qp->s_in_burst = qp->s_psn != psn;
 	qp->s_rnr_waiting = false;
 	ipath_requester_start_timer(qp);
 }
 
 static void succeed(struct ipath_qp *qp, const struct ipath_wqe *wqe)
 {
-	qp->s_reads -= ipath_wqe_is_answered(wqe);
 	if (ipath_wqe_needs_receive(wqe)) {
 		qp->s_credits_used--;
 		qp->s_credits -= !!qp->s_credits;
@@ -224,7 +275,7 @@ static enum ib_wc_status place_response(struct ipath_qp *qp, const struct ipath_
 	u32 index = qp->s_unacked_psn - wqe->psn, offset = index << qp->mtu_shift;
 	struct ipath_span span = ipath_wqe_span(qp, wqe, offset, IB_ACCESS_LOCAL_WRITE);
 	bool atomic = packet->op->kind == IPATH_ATOMIC_RESPONSE;
-	bool last = index + 1 == wqe->packets;
+	bool last = index + 1 == ipath_wqe_run_end(wqe, index, IPATH_READ_PART);
 	u64 result;
 	int err;
 
@@ -232,7 +283,7 @@ static enum ib_wc_status place_response(struct ipath_qp *qp, const struct ipath_
 	    last != !!(packet->op->flags & OP_LAST))
 		return IB_WC_BAD_RESP_ERR;
 
-	if (!atomic && packet->length != (last ? wqe->length - offset : BIT(qp->mtu_shift)))
+	if (!atomic && packet->length != min_t(u32, wqe->length - offset, BIT(qp->mtu_shift)))
 		return IB_WC_LOC_LEN_ERR;
 
 	span.held = &qp->owner->region;
@@ -251,7 +302,7 @@ static void receive_response(struct ipath_qp *qp, const struct ipath_packet *pac
 	const struct ipath_wqe *wqe;
 	enum ib_wc_status status;
 
-	if (!acknowledge(qp, psn)) {
+	if (!acknowledge(qp, psn) || ipath_packet_lacks_payload(packet)) {
 		/* Our new request is queued behind the rest of the old response. */
 		if (qp->s_restarted)
 			ipath_requester_start_timer(qp);
@@ -268,7 +319,9 @@ static void receive_response(struct ipath_qp *qp, const struct ipath_packet *pac
 
 	progress_to(qp, psn + 1);
 	if (packet->op->flags & OP_LAST) {
-		succeed(qp, wqe);
+		qp->s_reads--;
+		if (psn + 1 == wqe->psn + wqe->packets)
+			succeed(qp, wqe);
 		/* Local WQEs behind it were waiting only for their turn. */
 		acknowledge(qp, psn + 1);
 		take_credits(qp, aeth);
@@ -300,6 +353,8 @@ void ipath_requester_receive(struct ipath_qp *qp, const struct ipath_packet *pac
 		retry_once(qp);
 	}
 
+	if ((packet->op->flags & OP_LAST) || !(psn % IPATH_TIME_SLICE))
+		ipath_peer_settle(qp);
 	ipath_requester_end_gathering(qp);
 	/* Requests ask the engine for no interrupt. */
 	ipath_sdma_poll(qp->dev->chip, qp->s_ticket);

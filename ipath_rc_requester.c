@@ -30,13 +30,18 @@ static bool key_in_use(const struct ipath_qp *qp, u32 key)
 	return false;
 }
 
+static bool may_read(const struct ipath_qp *qp)
+{
+	return !qp->s_reads || qp->s_reads < qp->max_rd_atomic;
+}
+
 /* Whatever holds a WQE back here is lifted by a response. */
 static bool may_start(const struct ipath_qp *qp, const struct ipath_wqe *wqe)
 {
 	if (qp->s_started - qp->s_acked >= WINDOW || ((wqe->flags & IB_SEND_FENCE) && qp->s_reads))
 		return false;
 	if (ipath_wqe_is_answered(wqe))
-		return !qp->s_reads || qp->s_reads < qp->max_rd_atomic;
+		return may_read(qp);
 	if (wqe->opcode == IB_WR_LOCAL_INV)
 		return wqe->flags & IB_SEND_FENCE ? qp->s_acked == qp->s_current :
 						    !key_in_use(qp, wqe->invalidate_key);
@@ -53,9 +58,10 @@ static enum ipath_step fail_in_turn(struct ipath_qp *qp, enum ib_wc_status statu
 	return IPATH_IDLE;
 }
 
-/* A READ takes a PSN for each packet of its response, and asks for all that is left. */
-static enum ipath_step send_question(struct ipath_qp *qp, struct ipath_wqe *wqe)
+/* A READ takes a PSN for each packet of its response, and asks for the rest of its part. */
+static enum ipath_step send_question(struct ipath_qp *qp, struct ipath_wqe *wqe, u32 packets)
 {
+	u32 offset = (qp->s_psn - wqe->psn) << qp->mtu_shift;
 	u8 operation = IB_OPCODE_RDMA_READ_REQUEST;
 	struct ipath_outgoing out __uninitialized;
 	enum ipath_step step;
@@ -74,7 +80,8 @@ static enum ipath_step send_question(struct ipath_qp *qp, struct ipath_wqe *wqe)
 		put_unaligned_be64(wqe->remote.operand, &eth->swap_data);
 		put_unaligned_be64(wqe->remote.compare, &eth->compare_data);
 	} else {
-		ipath_append_reth(&out, wqe, (qp->s_psn - wqe->psn) << qp->mtu_shift);
+		ipath_append_reth(&out, wqe, offset,
+				  min(wqe->length - offset, packets << qp->mtu_shift));
 	}
 
 	out.request = true;
@@ -82,21 +89,40 @@ static enum ipath_step send_question(struct ipath_qp *qp, struct ipath_wqe *wqe)
 	ipath_packet_end(&out, 0);
 	step = ipath_tx(qp, &out);
 	if (step == IPATH_STEPPED)
-		qp->s_psn = wqe->psn + wqe->packets;
+		qp->s_psn += packets;
 	return step;
 }
 
+/*
+ * A small request that is alone needs no turn. Nor does the first run after a timeout, so
+ * that a crowd of QPs uses up its retries in the time that one does.
+ */
+static bool is_admitted(struct ipath_qp *qp, const struct ipath_wqe *wqe, u32 packets)
+{
+	return (s32)(qp->s_psn - qp->s_share.end_psn) < 0 ||
+	       ipath_peer_admit(qp, packets,
+				qp->s_psn == qp->s_unacked_psn &&
+				(wqe->length <= IPATH_MAX_PIO_PAYLOAD || qp->s_timed_out));
+}
+
+/* Waiting for the peer is not IPATH_BLOCKED: the ACK timer runs for what has gone. */
 static enum ipath_step send_packets(struct ipath_qp *qp, struct ipath_wqe *wqe, u32 most)
 {
-	u32 in_flight = qp->s_psn - qp->s_unacked_psn;
+	u32 in_flight = qp->s_psn - qp->s_unacked_psn, index = qp->s_psn - wqe->psn;
+	bool answered = ipath_wqe_is_answered(wqe);
+	bool new_part = answered && index && qp->s_psn == qp->s_sent_psn;
+	u32 run = ipath_wqe_run_end(wqe, index, answered ? IPATH_READ_PART : IPATH_ACK_INTERVAL) -
+		  index;
+	enum ipath_step step;
 
-	/* The responder tells new from old by half of the PSN space. */
-	if (ipath_wqe_is_answered(wqe))
-		return wqe->psn + wqe->packets - qp->s_unacked_psn > IPATH_PSN_HALF ?
-		       IPATH_IDLE : send_question(qp, wqe);
-	if (in_flight >= WINDOW)
+	if (in_flight >= WINDOW || (new_part && !may_read(qp)) || !is_admitted(qp, wqe, run))
 		return IPATH_IDLE;
-	return ipath_message_send(qp, wqe, min(most, WINDOW - in_flight));
+	if (!answered)
+		return ipath_message_send(qp, wqe, min3(most, run, WINDOW - in_flight));
+
+	step = send_question(qp, wqe, run);
+	qp->s_reads += new_part && step == IPATH_STEPPED;
+	return step;
 }
 
 static bool waiting_for_receiver(struct ipath_qp *qp)

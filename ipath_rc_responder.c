@@ -233,7 +233,7 @@ void ipath_responder_receive(struct ipath_qp *qp, const struct ipath_packet *pac
 		duplicate(qp, packet);
 		return;
 	}
-	if (order > 0) {
+	if (order > 0 || ipath_packet_lacks_payload(packet)) {
 		/* One NAK for a gap: the rest of the stream is on its way already. */
 		ipath_count(packet->port,
 			    qp->r_nak_sent ? IPATH_DROPPED_PACKETS : IPATH_SEQUENCE_NAKS_SENT);

@@ -6,9 +6,6 @@
  */
 #include "ipath_transport.h"
 
-/* Besides a message's last packet, one in this many asks for an ACK. */
-#define ACK_INTERVAL	16
-
 /* Returns the counter of what is wrong with @packet on @path, or IPATH_STATS. */
 static enum ipath_stat check_path(const struct ipath_path *path, const struct ipath_packet *packet)
 {
@@ -160,13 +157,14 @@ bool ipath_message_advance(struct ipath_qp *qp, const struct ipath_packet *packe
 	return true;
 }
 
-void ipath_append_reth(struct ipath_outgoing *out, const struct ipath_wqe *wqe, u32 offset)
+void ipath_append_reth(struct ipath_outgoing *out, const struct ipath_wqe *wqe, u32 offset,
+		       u32 length)
 {
 	struct ib_reth *reth = ipath_append(out, sizeof(*reth));
 
 	put_unaligned_be64(wqe->remote.address + offset, &reth->vaddr);
 	reth->rkey = cpu_to_be32(wqe->remote.rkey);
-	reth->length = cpu_to_be32(wqe->length - offset);
+	reth->length = cpu_to_be32(length);
 }
 
 /* Sends packet s_psn of a SEND or a WRITE, and Middles behind a Middle, up to @most in all. */
@@ -204,12 +202,12 @@ enum ipath_step ipath_message_send(struct ipath_qp *qp, struct ipath_wqe *wqe, u
 	struct ipath_outgoing out __uninitialized;
 	enum ipath_step step;
 
-	if (qp->transport == IB_OPCODE_RC && (last || index % ACK_INTERVAL == ACK_INTERVAL - 1))
+	if (qp->transport == IB_OPCODE_RC && (last || !((index + 1) % IPATH_ACK_INTERVAL)))
 		psn |= BTH_WANTS_ACK;
 	ipath_packet_begin(&out, qp, ipath_qp_path(qp), operation, qp->remote_qpn, psn);
 
 	if (flags & OP_RETH)
-		ipath_append_reth(&out, wqe, 0);
+		ipath_append_reth(&out, wqe, 0, wqe->length);
 	if (flags & OP_IMMEDIATE)
 		ipath_append_word(&out, wqe->immediate);
 	if (flags & OP_INVALIDATE)
@@ -227,7 +225,7 @@ enum ipath_step ipath_message_send(struct ipath_qp *qp, struct ipath_wqe *wqe, u
 	qp->s_psn++;
 	if (index && !last) {
 		/* Up to the next packet that is the last, or may ask for an ACK. */
-		u32 end = min(wqe->packets - 1, (index + 1) | (ACK_INTERVAL - 1));
+		u32 end = ipath_wqe_run_end(wqe, index + 1, IPATH_ACK_INTERVAL) - 1;
 
 		qp->s_psn += ipath_tx_again(qp, &out, min(most, end - index) - 1);
 	}

@@ -17,9 +17,11 @@ struct last_packet {
 static bool forward(struct ipath_rx *owner, const struct ipath_qp *qp,
 		    const struct ipath_packet *packet)
 {
-	struct ipath_queued *queued = ipath_queued_alloc(owner, IPATH_QUEUED_FORWARDED, packet->lrh,
-							 packet->header_bytes, packet->length);
+	struct ipath_queued *queued = NULL;
 
+	if (!ipath_packet_lacks_payload(packet))
+		queued = ipath_queued_alloc(owner, IPATH_QUEUED_FORWARDED, packet->lrh,
+					    packet->header_bytes, packet->length);
 	if (!queued) {
 		ipath_count(packet->port, IPATH_DROPPED_PACKETS);
 		return true;
@@ -163,7 +165,9 @@ static struct ipath_qp *receive(struct ipath_rx *rx, const struct ipath_packet *
 /* Frees the copy. */
 static void receive_copy(struct ipath_rx *rx, struct last_packet *last, struct ipath_queued *copy)
 {
-	const struct ipath_arrival arrival = { copy->bytes, NULL, copy->length, copy->length };
+	const struct ipath_arrival arrival = {
+		.header = copy->bytes, .header_room = copy->length, .length = copy->length,
+	};
 
 	/* This packet may move the QP to another path. */
 	last->admitted_by = NULL;
@@ -178,19 +182,18 @@ static void receive_copy(struct ipath_rx *rx, struct last_packet *last, struct i
 static void receive_joined(struct ipath_rx *rx, struct last_packet *last,
 			   const struct ipath_arrival *arrival)
 {
-	u32 rest = arrival->length - min(arrival->length, arrival->header_room);
+	u32 split = min(arrival->length, arrival->header_room), rest = arrival->length - split;
 	struct ipath_queued *copy = NULL;
 
 	last->admitted_by = NULL;
 	/* This kind has no limit, and the copy joins no queue. */
-	if (arrival->payload && rest && rest <= IPATH_MAX_MTU)
-		copy = ipath_queued_alloc(rx, IPATH_QUEUED_IN_TURN, arrival->header,
-					  arrival->header_room, rest);
+	if (arrival->payload && arrival->length && rest <= IPATH_MAX_MTU)
+		copy = ipath_queued_alloc(rx, IPATH_QUEUED_IN_TURN, arrival->header, split, rest);
 	if (!copy) {
 		ipath_count(rx->port, IPATH_BAD_PACKETS);
 		return;
 	}
-	memcpy(copy->bytes + arrival->header_room, arrival->payload, rest);
+	memcpy(copy->bytes + split, arrival->payload, rest);
 	copy->port = rx->port;
 	receive_copy(rx, last, copy);
 }

@@ -41,6 +41,7 @@ static bool send_slice(struct ipath_qp *qp)
 
 	lockdep_assert_held(&qp->s_lock);
 	ipath_turn_begin(&qp->s_way_out);
+	ipath_turn_begin(&qp->s_peer_turn);
 	ipath_turn_begin(&qp->s_pace);
 	qp->s_gathering = false;
 	qp->s_turn = IPATH_TIME_SLICE;
@@ -50,6 +51,7 @@ static bool send_slice(struct ipath_qp *qp)
 		if (qp->s_unlaunched & 1)
 			ipath_sdma_launch(qp->dev->chip, port);
 	ipath_turn_end(&qp->s_way_out);
+	ipath_turn_end(&qp->s_peer_turn);
 	ipath_turn_end(&qp->s_pace);
 	ipath_region_release(&qp->s_region);
 	return !qp->s_turn;
@@ -82,6 +84,7 @@ void ipath_send_last_ack(struct ipath_qp *qp)
 	/* The loop would not use a turn now, nor pass it on. */
 	ipath_turn_leave(&qp->s_way_out);
 	ipath_turn_leave(&qp->s_pace);
+	ipath_peer_leave(qp);
 }
 
 static void run_tasklet(struct tasklet_struct *tasklet)
@@ -195,6 +198,7 @@ int ipath_send_init(struct ipath_qp *qp)
 	qp->wakers = wakers;
 	spin_lock_init(&qp->s_lock);
 	qp->s_way_out.qp = qp;
+	qp->s_peer_turn.qp = qp;
 	qp->s_pace.qp = qp;
 	INIT_LIST_HEAD(&qp->ticket_link);
 	return 0;

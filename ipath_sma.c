@@ -104,6 +104,7 @@ static int pkey_table(const struct ipath_smp *smp)
 		WRITE_ONCE(table[i], be16_to_cpu(pkeys[i]));
 	}
 	if (changed) {
+		ipath_link_admit_pkeys(port->dev->chip, port->index, port->pkeys, IPATH_PKEYS);
 		/* A receive batch may still go by its verdict on an earlier packet. */
 		ipath_rx_synchronize(port->dev);
 		ipath_port_event(port, IB_EVENT_PKEY_CHANGE);

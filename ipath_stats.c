@@ -1,11 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The driver's own counters, which the core shows as a port's hw_counters. They
- * are kept for each CPU, and summed when somebody asks.
+ * The hw_counters: a port has the driver's and then the chip's, and the device has
+ * the card's. The driver's are kept for each CPU, and summed when somebody asks.
  */
 #include "ipath_device.h"
 
-static const struct rdma_stat_desc names[IPATH_STATS] = {
+/* Where one of the chip's counters is among ours. */
+#define CHIP(counter)	(IPATH_STATS + (counter) - IPATH_LINK_COUNTERS)
+#define PORT_STATS	CHIP(IPATH_CHIP_PORT_COUNTERS)
+
+static const struct rdma_stat_desc names[CHIP(IPATH_CHIP_COUNTERS)] = {
 	[IPATH_ACKS_FROM_INTERRUPT].name = "acks_from_interrupt",
 	[IPATH_ACKS_FROM_TASKLET].name = "acks_from_tasklet",
 	[IPATH_ACKS_HANDED_OVER].name = "acks_handed_over",
@@ -33,6 +37,20 @@ static const struct rdma_stat_desc names[IPATH_STATS] = {
 	[IPATH_BECNS_SENT].name = "becns_sent",
 	[IPATH_BECNS_RECEIVED].name = "becns_received",
 	[IPATH_FORWARDED_PACKETS].name = "forwarded_packets",
+	[CHIP(IPATH_CHIP_ICRC_ERRORS)].name = "icrc_errors",
+	[CHIP(IPATH_CHIP_VCRC_ERRORS)].name = "vcrc_errors",
+	[CHIP(IPATH_CHIP_LPCRC_ERRORS)].name = "lpcrc_errors",
+	[CHIP(IPATH_CHIP_LENGTH_ERRORS)].name = "length_errors",
+	[CHIP(IPATH_CHIP_FLOW_CONTROL_ERRORS)].name = "flow_control_errors",
+	[CHIP(IPATH_CHIP_LINK_OVERFLOWS)].name = "link_buffer_overflows",
+	[CHIP(IPATH_CHIP_CONTEXT_OVERFLOWS)].name = "context_overflows",
+	[CHIP(IPATH_CHIP_RECEIVE_DROPS)].name = "chip_receive_drops",
+	[CHIP(IPATH_CHIP_SEND_DROPS)].name = "chip_send_drops",
+	[CHIP(IPATH_CHIP_SEND_UNDERRUNS)].name = "send_underruns",
+	[CHIP(IPATH_CHIP_CREDIT_STALLS)].name = "credit_stalls",
+	[CHIP(IPATH_CHIP_LINK_CHANGES)].name = "link_status_changes",
+	[CHIP(IPATH_CHIP_INTERRUPTS)].name = "interrupts",
+	[CHIP(IPATH_CHIP_BUS_STALLS)].name = "bus_stalls",
 };
 
 const char *ipath_stat_name(enum ipath_stat stat)
@@ -52,15 +70,28 @@ u64 ipath_stat_sum(struct ipath_port *port, enum ipath_stat stat)
 
 struct rdma_hw_stats *ipath_alloc_hw_port_stats(struct ib_device *ibdev, u32 port_num)
 {
-	return rdma_alloc_hw_stats_struct(names, IPATH_STATS, RDMA_HW_STATS_DEFAULT_LIFESPAN);
+	return rdma_alloc_hw_stats_struct(names, PORT_STATS, RDMA_HW_STATS_DEFAULT_LIFESPAN);
 }
 
+struct rdma_hw_stats *ipath_alloc_hw_device_stats(struct ib_device *ibdev)
+{
+	return rdma_alloc_hw_stats_struct(names + PORT_STATS, ARRAY_SIZE(names) - PORT_STATS,
+					  RDMA_HW_STATS_DEFAULT_LIFESPAN);
+}
+
+/* Port 0 is the device. */
 int ipath_get_hw_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats, u32 port_num,
 		       int index)
 {
-	unsigned int i;
+	struct ipath_port *port = ipath_port(ibdev, port_num ?: 1);
+	int i, stat = port_num ? 0 : PORT_STATS;
 
-	for (i = 0; i < IPATH_STATS; i++)
-		stats->value[i] = ipath_stat_sum(ipath_port(ibdev, port_num), i);
-	return IPATH_STATS;
+	for (i = 0; i < stats->num_counters; i++, stat++) {
+		if (stat < IPATH_STATS)
+			stats->value[i] = ipath_stat_sum(port, stat);
+		else if (!ipath_chip_is_lost(port->dev->chip))
+			stats->value[i] = ipath_link_count(port->dev->chip, port->index,
+							   stat - CHIP(0));
+	}
+	return stats->num_counters;
 }

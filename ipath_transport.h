@@ -15,6 +15,12 @@
 /* With this many WQEs unacknowledged, or posted without a break, latency is not a QP's aim. */
 #define IPATH_STREAM		8
 
+/* Besides a message's last packet, one in this many asks for an ACK. */
+#define IPATH_ACK_INTERVAL	16
+
+/* A longer READ is asked for in parts of this many packets, since no responder has a window. */
+#define IPATH_READ_PART		128
+
 #define OP_FIRST	BIT(0)
 #define OP_LAST		BIT(1)
 #define OP_ONLY		(OP_FIRST | OP_LAST)
@@ -42,6 +48,12 @@ struct ipath_packet {
 	u32 length;			/* of the payload */
 	u32 psn;
 };
+
+/* An RC packet that has found no eager buffer still tells that it is lost. */
+static inline bool ipath_packet_lacks_payload(const struct ipath_packet *packet)
+{
+	return !packet->payload && packet->length;
+}
 
 /* An immediate, or a key to invalidate, ends the headers. */
 static inline __be32 ipath_packet_last_word(const struct ipath_packet *packet)
@@ -98,6 +110,12 @@ static inline void ipath_append_word(struct ipath_outgoing *out, __be32 word)
 static inline bool ipath_wqe_is_answered(const struct ipath_wqe *wqe)
 {
 	return wqe->kind == IPATH_READ || wqe->kind == IPATH_ATOMIC;
+}
+
+/* The end of the run of @step packets, a power of two, that has the WQE's packet @index. */
+static inline u32 ipath_wqe_run_end(const struct ipath_wqe *wqe, u32 index, u32 step)
+{
+	return min(wqe->packets, round_up(index + 1, step));
 }
 
 static inline bool ipath_wqe_needs_receive(const struct ipath_wqe *wqe)
@@ -212,7 +230,8 @@ struct ib_sge ipath_reth_target(const struct ipath_packet *packet);
 int ipath_write_check(struct ipath_qp *qp, const struct ipath_packet *packet);
 int ipath_write_place(struct ipath_qp *qp, const struct ipath_packet *packet);
 bool ipath_message_advance(struct ipath_qp *qp, const struct ipath_packet *packet);
-void ipath_append_reth(struct ipath_outgoing *out, const struct ipath_wqe *wqe, u32 offset);
+void ipath_append_reth(struct ipath_outgoing *out, const struct ipath_wqe *wqe, u32 offset,
+		       u32 length);
 enum ipath_step ipath_message_send(struct ipath_qp *qp, struct ipath_wqe *wqe, u32 most);
 
 /* ipath_rx.c */

@@ -20,7 +20,7 @@ struct ipath_turn_queue;
  */
 typedef unsigned int ipath_room_fn(struct ipath_turn_queue *queue, unsigned int *depth);
 
-/* In front of an SDMA ring, a loopback queue, or a service level that is paced. */
+/* In front of an SDMA ring, a loopback queue, a peer's budget or a paced service level. */
 struct ipath_turn_queue {
 	ipath_room_fn *room;
 

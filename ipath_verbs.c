@@ -6,7 +6,6 @@
 #include <linux/module.h>
 #include <linux/utsname.h>
 
-#include "ipath_diag.h"
 #include "ipath_mad.h"
 #include "ipath_verbs.h"
 
@@ -109,63 +108,13 @@ static int ipath_dealloc_pd(struct ib_pd *pd, struct ib_udata *udata)
 	return 0;
 }
 
-static ssize_t hca_type_show(struct device *device, struct device_attribute *attr, char *buf)
-{
-	struct ipath_device *dev = rdma_device_to_drv_device(device, struct ipath_device, ibdev);
-
-	return sysfs_emit(buf, "%s\n", dev->info.board);
-}
-static DEVICE_ATTR_RO(hca_type);
-
-static ssize_t board_id_show(struct device *device, struct device_attribute *attr, char *buf)
-{
-	return hca_type_show(device, attr, buf);
-}
-static DEVICE_ATTR_RO(board_id);
-
-static ssize_t hw_rev_show(struct device *device, struct device_attribute *attr, char *buf)
-{
-	struct ipath_device *dev = rdma_device_to_drv_device(device, struct ipath_device, ibdev);
-
-	return sysfs_emit(buf, "%x\n", dev->info.revision);
-}
-static DEVICE_ATTR_RO(hw_rev);
-
-static ssize_t diagnostics_show(struct device *device, struct device_attribute *attr, char *buf)
-{
-	return sysfs_emit(buf, "%d\n", ipath_diag_is_on(rdma_device_to_ibdev(device)));
-}
-
-static ssize_t diagnostics_store(struct device *device, struct device_attribute *attr,
-				 const char *buf, size_t count)
-{
-	bool on;
-	int err;
-
-	err = kstrtobool(buf, &on) ?: ipath_diag_switch(rdma_device_to_ibdev(device), on);
-	if (err)
-		return err;
-	return count;
-}
-static DEVICE_ATTR_RW(diagnostics);
-
-static struct attribute *device_attrs[] = {
-	&dev_attr_diagnostics.attr,
-	/* ibstat and Prometheus's node exporter read these. */
-	&dev_attr_board_id.attr,
-	&dev_attr_hca_type.attr,
-	&dev_attr_hw_rev.attr,
-	NULL
-};
-
-static const struct attribute_group device_group = { .attrs = device_attrs };
-
 static const struct ib_device_ops ipath_ops = {
 	.owner = THIS_MODULE,
 	/* The provider binds to this. */
 	.driver_id = RDMA_DRIVER_QIB,
 	.uverbs_abi_ver = ABI_VERSION,
 
+	.alloc_hw_device_stats = ipath_alloc_hw_device_stats,
 	.alloc_hw_port_stats = ipath_alloc_hw_port_stats,
 	.alloc_mr = ipath_alloc_mr,
 	.alloc_pd = ipath_alloc_pd,
@@ -184,7 +133,7 @@ static const struct ib_device_ops ipath_ops = {
 	.destroy_qp = ipath_destroy_qp,
 	.destroy_srq = ipath_destroy_srq,
 	.detach_mcast = ipath_detach_mcast,
-	.device_group = &device_group,
+	.device_group = &ipath_device_group,
 	.disassociate_ucontext = ipath_release_ucontext,
 	.get_dma_mr = ipath_get_dma_mr,
 	.get_hw_stats = ipath_get_hw_stats,
@@ -197,6 +146,7 @@ static const struct ib_device_ops ipath_ops = {
 	.modify_qp = ipath_modify_qp,
 	.modify_srq = ipath_modify_srq,
 	.poll_cq = ipath_poll_cq,
+	.port_groups = ipath_port_groups,
 	.post_recv = ipath_post_recv,
 	.post_send = ipath_post_send,
 	.post_srq_recv = ipath_post_srq_recv,

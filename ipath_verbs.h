@@ -13,6 +13,7 @@
 
 #include "ipath_device.h"
 #include "ipath_keys.h"
+#include "ipath_peer.h"
 #include "ipath_ring.h"
 
 #define IPATH_MAX_PD		65536
@@ -259,7 +260,7 @@ struct ipath_qp {
 	struct list_head r_ack_link;
 	struct ipath_rq rq;
 
-	/* For the send side and the state. A reset zeroes what follows, above @s_deadline. */
+	/* For the send side and the state. A reset zeroes what follows, above @s_since. */
 	spinlock_t s_lock ____cacheline_aligned;
 	/* WQE counters; each trails the one before. */
 	u32 s_posted;
@@ -281,7 +282,8 @@ struct ipath_qp {
 	u64 s_withdrawn;	/* the ticket of the oldest request that was taken back, or 0 */
 	u64 s_final_nak;	/* for a READ whose region has gone */
 	struct ipath_throttle s_throttle;
-	u8 s_reads;		/* READs and atomics in flight */
+	struct ipath_share s_share;
+	u8 s_reads;		/* READ requests and atomics in flight */
 	u8 s_retries;
 	u8 s_rnr_retries;
 	u8 s_unlaunched;	/* a bit for each port */
@@ -296,7 +298,9 @@ struct ipath_qp {
 	bool s_answered_last;	/* the responder has sent since the requester did */
 	bool s_timing;
 	bool s_timed_out;	/* and no response since */
-	bool s_in_card;		/* the ACK timer has found its request still there */
+	bool s_queued;		/* the ACK timer has found its request in a queue */
+	bool s_in_burst;	/* the last response has left packets unacknowledged */
+	bool s_repeated;	/* early, and no response since */
 	bool s_rnr_waiting;
 	bool s_draining;
 	bool s_report_drained;
@@ -308,11 +312,12 @@ struct ipath_qp {
 	u32 s_timeouts;
 	u32 s_rnr_naks;
 	u32 s_sequence_naks;
-	unsigned long s_deadline;
+	unsigned long s_since;	/* when the ACK timer's wait began */
 	unsigned long s_look;	/* when the ACK timer next looks */
 	ktime_t s_rnr_end;
 	struct ipath_mr *s_region;	/* that this run of the send loop holds, or NULL */
 	struct ipath_turn s_way_out;	/* for an SDMA ring or a loopback queue */
+	struct ipath_turn s_peer_turn;	/* for the peer's budget */
 	struct ipath_turn s_pace;	/* for a service level that is paced */
 
 	/* Requests from one side to the other. */

@@ -15,9 +15,10 @@
 
 struct ipath_chip_port;
 
-/* Bytes 128 to 191 of a QSFP module. */
+/* Bytes 128 to 211 of a QSFP module. */
 struct ipath_cable {
-	u8 reserved0[19];
+	u8 reserved0[18];
+	u8 metres;
 	u8 technology;
 	char vendor[16];
 	u8 speeds;
@@ -26,7 +27,9 @@ struct ipath_cable {
 	u8 revision[2];
 	u8 loss_db[2];		/* of copper, at 2.5 and 5 GHz */
 	u8 reserved1[3];
-	u8 checksum;
+	u8 checksum;		/* of all that is above */
+	u8 options[4];
+	char serial[16];
 };
 
 struct ipath_tuning {
@@ -36,7 +39,16 @@ struct ipath_tuning {
 
 struct ipath_cage {
 	struct delayed_work work;
-	atomic64_t awake_at;	/* when a new module may be read; 0 if none is new */
+	atomic64_t awake_at;	/* when the module may be read; 0 if it need not be */
+	atomic_t swapped;
+
+	/* For the rest. */
+	struct mutex mutex;
+	bool occupied;		/* and the SerDes has been tuned */
+	bool known;		/* @cable is the module's */
+	u8 resets;
+	u8 loss_override;	/* in dB, or 0 */
+	struct ipath_cable cable;
 };
 
 struct ipath_training {
@@ -50,15 +62,18 @@ struct ipath_training {
 	ktime_t chasing_since;
 	ktime_t due;		/* the end of the rest, or of adaptation */
 	struct delayed_work timer;
-	/* What the error counters gathered while the link was down, and when it last went. */
-	u32 noise[IPATH_LINK_NOISY_COUNTERS];
-	u32 count_at_down[IPATH_LINK_NOISY_COUNTERS];
+	/* The errors of the Active link. While it is @counting, the chip's counts add to them. */
+	u32 errors[IPATH_LINK_NOISY_COUNTERS];
+	bool counting;
+	u32 drops_at_up;	/* the chip's count */
+	u32 own_drops;		/* that it has missed */
 };
 
 void ipath_pins_prepare(struct ipath_chip *chip);
 void ipath_pins_control(struct ipath_chip *chip, u64 clear, u64 set);
 void ipath_pins_drive(struct ipath_chip *chip, u16 pins, u16 high);
 u16 ipath_pins_read(struct ipath_chip *chip);
+int ipath_pins_add_led(struct ipath_chip_port *port);
 void ipath_pins_light(struct ipath_chip_port *port, bool green, bool yellow);
 
 int ipath_i2c_read(struct ipath_chip *chip, u8 device, u8 address, void *data, unsigned int count);
@@ -73,7 +88,9 @@ void ipath_qsfp_stop(struct ipath_chip *chip);
 void ipath_qsfp_check(struct ipath_chip_port *port);
 void ipath_qsfp_interrupt(struct ipath_chip *chip);
 
-void ipath_tuning_choose(const struct ipath_cable *cable, struct ipath_tuning *tuning);
+bool ipath_cable_is_copper(const struct ipath_cable *cable);
+void ipath_tuning_choose(const struct ipath_cable *cable, u8 loss_override,
+			 struct ipath_tuning *tuning);
 u32 ipath_tuning_for_loss(unsigned int speed, unsigned int db);
 
 int ipath_serdes_init(struct ipath_chip *chip);
@@ -87,6 +104,7 @@ void ipath_training_stop(struct ipath_chip_port *port);
 void ipath_training_command(struct ipath_chip_port *port, u8 state, u8 physical);
 u64 ipath_training_look(struct ipath_chip_port *port);
 u32 ipath_training_count(struct ipath_chip_port *port, enum ipath_link_counter counter);
+bool ipath_training_is_up(struct ipath_chip_port *port);
 void ipath_training_changed(struct ipath_chip_port *port);
 void ipath_training_cable(struct ipath_chip_port *port, const struct ipath_tuning *tuning);
 

@@ -20,6 +20,7 @@
 #define IPATH_MAX_CONTEXTS	4	/* receive contexts of one port */
 #define IPATH_MAX_MTU		4096
 #define IPATH_MAX_HEADER	88	/* LRH, GRH, BTH and AtomicETH */
+#define IPATH_HEADER_ENTRY	120	/* room for headers in a header queue's entry */
 #define IPATH_MAX_PIO_PAYLOAD	256
 #define IPATH_MAX_FRAGMENTS	3
 #define IPATH_SDMA_PACKETS	256
@@ -52,6 +53,7 @@ void ipath_chip_stop(struct ipath_chip *chip);
 void ipath_chip_suspend(struct ipath_chip *chip);
 void ipath_chip_resume(struct ipath_chip *chip);
 void ipath_chip_abandon(struct ipath_chip *chip, const char *cause);
+bool ipath_chip_is_lost(const struct ipath_chip *chip);
 void ipath_chip_destroy(struct ipath_chip *chip);
 
 /* What the chip calls. The first two may sleep; the others run in any context. */
@@ -97,10 +99,14 @@ void ipath_link_command(struct ipath_chip *chip, unsigned int port, u8 state, u8
 void ipath_link_arbitrate(struct ipath_chip *chip, unsigned int port, bool high,
 			  const struct ipath_vl_weight *table);
 
+void ipath_link_admit_pkeys(struct ipath_chip *chip, unsigned int port, const u16 *pkeys,
+			    unsigned int count);
+
 enum ipath_link_counter {
 	IPATH_LINK_SYMBOL_ERRORS,
 	IPATH_LINK_RECOVERIES,
-	IPATH_LINK_NOISY_COUNTERS,	/* those above also count while a link trains */
+	IPATH_LINK_MALFORMED,
+	IPATH_LINK_NOISY_COUNTERS,	/* those above also count before a link is Active */
 	IPATH_LINK_DOWNED = IPATH_LINK_NOISY_COUNTERS,
 	IPATH_LINK_RECEIVE_ERRORS,
 	IPATH_LINK_REMOTE_ERRORS,
@@ -112,18 +118,55 @@ enum ipath_link_counter {
 	IPATH_LINK_RECEIVED_DWORDS,
 	IPATH_LINK_SENT_PACKETS,
 	IPATH_LINK_RECEIVED_PACKETS,
-	IPATH_LINK_COUNTERS
+	IPATH_LINK_COUNTERS,		/* those above are the performance agent's */
+	IPATH_CHIP_ICRC_ERRORS = IPATH_LINK_COUNTERS,
+	IPATH_CHIP_VCRC_ERRORS,
+	IPATH_CHIP_LPCRC_ERRORS,
+	IPATH_CHIP_LENGTH_ERRORS,
+	IPATH_CHIP_FLOW_CONTROL_ERRORS,
+	IPATH_CHIP_LINK_OVERFLOWS,
+	IPATH_CHIP_CONTEXT_OVERFLOWS,
+	IPATH_CHIP_RECEIVE_DROPS,
+	IPATH_CHIP_SEND_DROPS,
+	IPATH_CHIP_SEND_UNDERRUNS,
+	IPATH_CHIP_CREDIT_STALLS,
+	IPATH_CHIP_LINK_CHANGES,
+	IPATH_CHIP_PORT_COUNTERS,	/* those below are the card's; ask its first port */
+	IPATH_CHIP_INTERRUPTS = IPATH_CHIP_PORT_COUNTERS,
+	IPATH_CHIP_BUS_STALLS,
+	IPATH_CHIP_COUNTERS
 };
 
 u64 ipath_link_count(struct ipath_chip *chip, unsigned int port, enum ipath_link_counter counter);
+
+/* The cable. These may sleep. */
+
+#define IPATH_CABLE_TEXT	16
+#define IPATH_LEAST_LOSS_DB	2
+#define IPATH_MOST_LOSS_DB	16
+
+/* As the module says it: text is padded with spaces, and a number is 0 if it is not given. */
+struct ipath_cable_info {
+	char vendor[IPATH_CABLE_TEXT];
+	char part[IPATH_CABLE_TEXT];
+	char serial[IPATH_CABLE_TEXT];
+	u8 metres;
+	u8 loss_db[2];		/* at 2.5 and 5 GHz */
+};
+
+int ipath_cable_describe(struct ipath_chip *chip, unsigned int port, struct ipath_cable_info *info);
+u8 ipath_cable_override(struct ipath_chip *chip, unsigned int port);
+void ipath_cable_set_override(struct ipath_chip *chip, unsigned int port, u8 loss_db);
 
 /* Receiving. Only the context's current owner calls these, and needs no lock. */
 
 struct ipath_arrival {
 	const u8 *header;
 	const u8 *payload;	/* NULL if the chip stored none */
-	u32 header_room;	/* bytes at @header; the chip has split the packet there */
+	/* Bytes at @header. The chip has split the packet there, unless it is a whole entry. */
+	u32 header_room;
 	u32 length;		/* of the packet, without CRCs; 0 if it is damaged */
+	bool overflowed;	/* there was no buffer for its payload */
 };
 
 struct ipath_context *ipath_context_bind(struct ipath_chip *chip, unsigned int port,
@@ -139,7 +182,8 @@ void ipath_context_rewind(struct ipath_context *context);
 struct ipath_frame {
 	u8 port;
 	u8 vl;
-	u8 slowdown;		/* the link's rate over the path's */
+	u8 path_rate;		/* in units of 2.5 Gb/s; 0 is the link's */
+	u8 link_rate;
 	u16 header_bytes;
 	u16 payload_bytes;	/* without the pad */
 	__le64 control;		/* the chip's; it goes out in one piece with @bytes */

@@ -1,49 +1,76 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A port's traffic and error counters, as the performance agent wants them.
- * They run freely and are never cleared; some are sums of several registers.
+ * The chip's traffic and error counters. They run freely and are never cleared;
+ * some of ours are sums of several registers.
  */
 #include "iba7322.h"
 
-#define MAX_TERMS	8
+#define MAX_TERMS	9
 
-/* Offsets from PORT_COUNTERS; 0 ends a list. */
-static const u16 terms[IPATH_LINK_COUNTERS][MAX_TERMS] = {
-	[IPATH_LINK_SYMBOL_ERRORS] = { 0x188 },
-	[IPATH_LINK_RECOVERIES] = { 0x198 },
-	[IPATH_LINK_DOWNED] = { 0x180 },
+#define WIDE		(BIT(IPATH_LINK_SENT_DWORDS) | BIT(IPATH_LINK_RECEIVED_DWORDS) | \
+			 BIT(IPATH_LINK_SENT_PACKETS) | BIT(IPATH_LINK_RECEIVED_PACKETS) | \
+			 BIT(IPATH_CHIP_CREDIT_STALLS) | BIT(IPATH_CHIP_INTERRUPTS) | \
+			 BIT(IPATH_CHIP_BUS_STALLS))
+
+/* The first port's registers; 0 ends a list. */
+static const u32 terms[IPATH_CHIP_COUNTERS][MAX_TERMS] = {
+	[IPATH_LINK_SYMBOL_ERRORS] = { 0x12188 },
+	[IPATH_LINK_RECOVERIES] = { 0x12198 },
+	[IPATH_LINK_MALFORMED] = { 0x120b0 },
+	[IPATH_LINK_DOWNED] = { 0x12180 },
 	[IPATH_LINK_RECEIVE_ERRORS] = {
-		0x080, 0x088,	/* wrong length, impossible length */
-		0x090, 0x098,	/* ICRC, VCRC */
-		0x0b0, 0x0c8,	/* malformed, no room */
-		0x1b8, 0x1d0,	/* bad VL, other physical errors */
+		0x12080, 0x12088,		/* wrong length, impossible length */
+		0x12090, 0x12098, 0x120c0,	/* ICRC, VCRC, a link packet's CRC */
+		0x120a8, 0x120c8,		/* unknown version, no room */
+		0x121b8, 0x121d0,		/* bad VL, other physical errors */
 	},
-	[IPATH_LINK_REMOTE_ERRORS] = { 0x0b8 },
-	[IPATH_LINK_SEND_DISCARDS] = { 0x018, 0x058 },	/* bad VL, link down */
-	[IPATH_LINK_INTEGRITY_ERRORS] = { 0x1b0 },
-	[IPATH_LINK_OVERRUNS] = { 0x1a8 },
-	[IPATH_LINK_VL15_DROPPED] = { 0x1c8 },
-	[IPATH_LINK_SENT_DWORDS] = { 0x030 },
-	[IPATH_LINK_RECEIVED_DWORDS] = { 0x078 },
-	[IPATH_LINK_SENT_PACKETS] = { 0x020 },
-	[IPATH_LINK_RECEIVED_PACKETS] = { 0x068 },
+	[IPATH_LINK_REMOTE_ERRORS] = { 0x120b8 },
+	[IPATH_LINK_SEND_DISCARDS] = { 0x12018, 0x12058 },	/* bad VL, link down */
+	[IPATH_LINK_INTEGRITY_ERRORS] = { 0x121b0 },
+	[IPATH_LINK_OVERRUNS] = { 0x121a8 },
+	[IPATH_LINK_VL15_DROPPED] = { 0x121c8 },
+	[IPATH_LINK_SENT_DWORDS] = { 0x12030 },
+	[IPATH_LINK_RECEIVED_DWORDS] = { 0x12078 },
+	[IPATH_LINK_SENT_PACKETS] = { 0x12020 },
+	[IPATH_LINK_RECEIVED_PACKETS] = { 0x12068 },
+	[IPATH_CHIP_ICRC_ERRORS] = { 0x12090 },
+	[IPATH_CHIP_VCRC_ERRORS] = { 0x12098 },
+	[IPATH_CHIP_LPCRC_ERRORS] = { 0x120c0 },
+	[IPATH_CHIP_LENGTH_ERRORS] = { 0x12080, 0x12088 },
+	[IPATH_CHIP_FLOW_CONTROL_ERRORS] = { 0x120a0 },
+	[IPATH_CHIP_LINK_OVERFLOWS] = { 0x120c8 },
+	[IPATH_CHIP_RECEIVE_DROPS] = { 0x12060 },
+	[IPATH_CHIP_SEND_DROPS] = { 0x12058 },
+	[IPATH_CHIP_SEND_UNDERRUNS] = { 0x12048 },
+	[IPATH_CHIP_CREDIT_STALLS] = { 0x12050 },
+	[IPATH_CHIP_LINK_CHANGES] = { 0x12190 },
+	[IPATH_CHIP_INTERRUPTS] = { 0x11000 },
+	[IPATH_CHIP_BUS_STALLS] = { 0x11008 },
 };
 
+/* The upper half of a narrow counter is undefined. */
 static u64 read_terms(struct ipath_chip_port *port, enum ipath_link_counter counter)
 {
-	/* Error counters have 32 bits. */
-	u64 mask = counter >= IPATH_LINK_SENT_DWORDS ? U64_MAX : U32_MAX;
 	unsigned int i;
 	u64 sum = 0;
 
 	for (i = 0; i < MAX_TERMS && terms[counter][i]; i++)
-		sum += port_read(port, PORT_COUNTERS + terms[counter][i]) & mask;
+		sum += port_read(port, terms[counter][i]);
+	for (i = 0; counter == IPATH_CHIP_CONTEXT_OVERFLOWS && i < port->chip->context_count; i++)
+		sum += chip_read(port->chip, REG_OVERFLOWS(context_number(port->index, i)));
 	return sum;
 }
 
 u64 ipath_counter_read(struct ipath_chip_port *port, enum ipath_link_counter counter)
 {
-	return read_terms(port, counter) + port->counter_offsets[counter];
+	u64 count = read_terms(port, counter) + port->counter_offsets[counter];
+
+	return WIDE & BIT(counter) ? count : lower_32_bits(count);
+}
+
+static unsigned int counters_of(const struct ipath_chip_port *port)
+{
+	return port->index ? IPATH_CHIP_PORT_COUNTERS : IPATH_CHIP_COUNTERS;
 }
 
 /* Until ipath_counters_restore(), the offsets are the totals. */
@@ -51,7 +78,7 @@ void ipath_counters_save(struct ipath_chip_port *port)
 {
 	unsigned int i;
 
-	for (i = 0; i < IPATH_LINK_COUNTERS; i++)
+	for (i = 0; i < counters_of(port); i++)
 		port->counter_offsets[i] += read_terms(port, i);
 }
 
@@ -59,13 +86,18 @@ void ipath_counters_restore(struct ipath_chip_port *port)
 {
 	unsigned int i;
 
-	for (i = 0; i < IPATH_LINK_COUNTERS; i++)
+	for (i = 0; i < counters_of(port); i++)
 		port->counter_offsets[i] -= read_terms(port, i);
 }
 
-u64 ipath_link_count(struct ipath_chip *chip, unsigned int port, enum ipath_link_counter counter)
+u64 ipath_link_count(struct ipath_chip *chip, unsigned int index, enum ipath_link_counter counter)
 {
-	if (counter < IPATH_LINK_NOISY_COUNTERS)
-		return ipath_training_count(&chip->ports[port], counter);
-	return ipath_counter_read(&chip->ports[port], counter);
+	struct ipath_chip_port *port = &chip->ports[index];
+
+	if (counter <= IPATH_LINK_DOWNED)
+		return ipath_training_count(port, counter);
+	if (counter == IPATH_LINK_RECEIVE_ERRORS)
+		return ipath_counter_read(port, counter) +
+		       ipath_training_count(port, IPATH_LINK_MALFORMED);
+	return ipath_counter_read(port, counter);
 }

@@ -11,6 +11,7 @@
 #include <linux/completion.h>
 #include <linux/interrupt.h>
 #include <linux/io.h>
+#include <linux/leds.h>
 #include <linux/mutex.h>
 #include <linux/ratelimit.h>
 #include <linux/spinlock.h>
@@ -22,6 +23,7 @@
 #include "regs.h"
 
 #define SMALL_BUFFERS		128
+#define SMALL_BUFFER_BYTES	0x880
 #define SHARED_BUFFERS		32	/* of the small ones */
 #define LARGE_BUFFERS		32
 #define ALL_BUFFERS		(SMALL_BUFFERS + LARGE_BUFFERS + IPATH_MAX_PORTS)
@@ -166,7 +168,11 @@ struct ipath_chip_port {
 	u64 link;		/* PORT_LINK, without commands; under training.mutex */
 	u64 link_mode;
 	u8 data_vls;
-	u64 counter_offsets[IPATH_LINK_COUNTERS];	/* what a loss of power has cleared */
+	/* These make the counters start at probe, and outlast a suspend. */
+	u64 counter_offsets[IPATH_CHIP_COUNTERS];
+	u64 link_lights;	/* this and @beacon are under pins_lock */
+	bool beacon;
+	struct led_classdev led;
 	struct work_struct link_work;
 	struct ipath_training training;
 	struct ipath_cage cage;
@@ -206,12 +212,13 @@ struct ipath_chip {
 	unsigned int port_count;
 	unsigned int context_count;	/* of each port */
 	u32 buffer_stride;
-	const __le64 *buffer_report;
+	__le64 *buffer_report;
 	dma_addr_t buffer_report_address;
 	u64 guid;
 
 	/* For REG_SEND and PORT_SEND. */
 	spinlock_t ctrl_lock;
+	DECLARE_BITMAP(refused, ALL_BUFFERS);	/* to be disarmed by the user of their pool */
 	struct ipath_pio_pool shared;
 	/* The shared buffers' latest packets, under that pool's lock. */
 	struct ipath_pio_use uses[SHARED_BUFFERS];
@@ -238,6 +245,12 @@ struct ipath_chip {
 static inline bool chip_has_failed(const struct ipath_chip *chip)
 {
 	return READ_ONCE(chip->health.failed);
+}
+
+/* The first port has the even contexts, the second the odd ones. */
+static inline unsigned int context_number(unsigned int port, unsigned int index)
+{
+	return index * IPATH_MAX_PORTS + port;
 }
 
 /* Each engine owns a share of the large send buffers. */
@@ -326,6 +339,7 @@ void ipath_health_alert(struct ipath_chip *chip);
 void ipath_health_fail(struct ipath_chip *chip, const char *cause);
 
 int ipath_irq_start(struct ipath_chip *chip);
+void ipath_irq_synchronize(struct ipath_chip *chip);
 void ipath_irq_stop(struct ipath_chip *chip);
 
 void ipath_link_init(struct ipath_chip_port *port);
@@ -339,7 +353,7 @@ int ipath_pcie_reset(struct ipath_chip *chip);
 
 int ipath_pio_init(struct ipath_chip *chip);
 void ipath_pio_prepare(struct ipath_chip *chip);
-void ipath_pio_start(struct ipath_chip *chip);
+int ipath_pio_start(struct ipath_chip *chip);
 void ipath_pio_stop(struct ipath_chip *chip);
 void ipath_pio_disarm(struct ipath_chip *chip, unsigned int buffer);
 void ipath_pio_recover(struct ipath_chip *chip);
@@ -359,6 +373,7 @@ void ipath_sdma_watch(struct ipath_sdma *sdma);
 void ipath_sdma_reap(struct ipath_sdma *sdma);
 void ipath_sdma_empty(struct ipath_sdma *sdma, enum ipath_sdma_state state,
 		      enum ipath_sdma_flow flow);
-void ipath_sdma_refill(struct ipath_sdma *sdma, unsigned int head);
+unsigned int ipath_sdma_read_head(struct ipath_sdma *sdma);
+void ipath_sdma_refill(struct ipath_sdma *sdma, unsigned int before, unsigned int after);
 
 #endif

@@ -12,8 +12,21 @@
 /* The first silicon recovers from link errors only with a patch that we do not have. */
 #define FLAWED_REVISION		1
 
-/* The narrowest address register, the header queue's. */
-#define DMA_ADDRESS_BITS	40
+/* The narrowest address register is the header queue's. Descriptors reach further. */
+#define COHERENT_BITS		40
+#define DESCRIPTOR_BITS		48
+
+/* Those with QSFP cages, by their numbers. The others need settings for each backplane slot. */
+static const struct {
+	const char *name;
+	u8 ports;
+} boards[] = {
+	[1] = { "QLE7340", 1 },
+	[2] = { "QLE7342", 2 },
+	[8] = { "QME7362", 2 },
+	[9] = { "FLR-QSFP", 2 },
+	[15] = { "QLE7342-TEST", 2 },
+};
 
 static int attach(struct ipath_chip *chip)
 {
@@ -24,7 +37,8 @@ static int attach(struct ipath_chip *chip)
 	if (err)
 		return err;
 
-	err = dma_set_mask_and_coherent(&pdev->dev, DMA_BIT_MASK(DMA_ADDRESS_BITS));
+	err = dma_set_mask(&pdev->dev, DMA_BIT_MASK(DESCRIPTOR_BITS)) ?:
+	      dma_set_coherent_mask(&pdev->dev, DMA_BIT_MASK(COHERENT_BITS));
 	if (err)
 		return err;
 
@@ -36,23 +50,21 @@ static int attach(struct ipath_chip *chip)
 
 static int identify(struct ipath_chip *chip, struct ipath_chip_info *info)
 {
-	static const char * const boards[] = { [1] = "QLE7340", [2] = "QLE7342" };
 	u64 revision = chip_read(chip, REG_REVISION);
 	unsigned int board = FIELD_GET(REVISION_BOARD, revision);
 	struct device *dev = &chip->pdev->dev;
 
 	if (FIELD_GET(REVISION_SOFTWARE, revision) != SOFTWARE_REVISION ||
-	    board >= ARRAY_SIZE(boards) || !boards[board])
+	    board >= ARRAY_SIZE(boards) || !boards[board].name)
 		return dev_err_probe(dev, -ENODEV, "unknown board or revision %#llx\n", revision);
 
 	if (FIELD_GET(REVISION_MINOR, revision) == FLAWED_REVISION)
 		return dev_err_probe(dev, -ENODEV, "chip revision 1 is not supported\n");
 
-	/* These two boards are numbered by their ports. */
-	chip->port_count = board;
+	chip->port_count = boards[board].ports;
 	chip->context_count = min_t(unsigned int, num_online_cpus(), IPATH_MAX_CONTEXTS);
 
-	info->board = boards[board];
+	info->board = boards[board].name;
 	info->revision = FIELD_GET(REVISION_MINOR, revision);
 	info->ports = chip->port_count;
 	info->contexts = chip->context_count;
@@ -89,7 +101,8 @@ static int init_parts(struct ipath_chip *chip)
 		port->chip = chip;
 		port->index = i;
 		ipath_link_init(port);
-		err = ipath_sdma_init(port);
+		ipath_counters_restore(port);
+		err = ipath_sdma_init(port) ?: ipath_pins_add_led(port);
 		if (err)
 			return err;
 	}
@@ -124,14 +137,14 @@ static int bring_up(struct ipath_chip *chip, struct ipath_chip_info *info)
 	int err;
 
 	silence(chip);
-	err = ipath_eeprom_read(chip, info) ?: init_parts(chip);
+	err = ipath_eeprom_read(chip, info);
 	if (err)
 		return err;
 	dev_info(&chip->pdev->dev, "%s, chip revision %u, serial number %*pE, GUID %016llx\n",
 		 info->board, info->revision, (int)strlen(info->serial), info->serial, info->guid);
 
 	chip->guid = info->guid;
-	return prepare(chip);
+	return init_parts(chip) ?: prepare(chip);
 }
 
 /* Leaves the chip quiet: no link, no interrupt and no DMA. */
@@ -178,16 +191,21 @@ int ipath_chip_start(struct ipath_chip *chip, struct ipath_device *dev)
 	chip->dev = dev;
 	pci_set_master(chip->pdev);
 	err = ipath_irq_start(chip);
-	if (!err) {
+	if (!err)
 		ipath_health_start(chip);
-		ipath_pio_start(chip);
-		ipath_receive_start(chip);
-	}
 	for (i = 0; i < chip->port_count && !err; i++)
 		err = ipath_sdma_start(&chip->ports[i].sdma);
-	if (err)
+	err = err ?: ipath_pio_start(chip);
+	if (err) {
 		ipath_chip_stop(chip);
-	return err;
+		return err;
+	}
+
+	ipath_receive_start(chip);
+	/* A module that has not answered is read again. */
+	for (i = 0; i < chip->port_count; i++)
+		ipath_qsfp_check(&chip->ports[i]);
+	return 0;
 }
 
 /* On return the chip makes no DMA and calls nothing in the transport. It may be repeated. */
@@ -253,4 +271,10 @@ void ipath_chip_abandon(struct ipath_chip *chip, const char *cause)
 {
 	ipath_health_fail(chip, cause);
 	flush_work(&chip->health.report);
+}
+
+/* If so, its registers may read as anything. */
+bool ipath_chip_is_lost(const struct ipath_chip *chip)
+{
+	return chip_has_failed(chip);
 }

@@ -10,6 +10,9 @@
 #define VECTOR_REGISTERS	6
 #define VECTOR_BITS		5
 
+#define MESSAGES		(PCI_IRQ_MSIX | PCI_IRQ_MSI)
+#define FIRST_MESSAGE_WAIT	(3 * HZ)
+
 #define CHIP_ERRORS	(ERROR_SEND_BUFFER | ERROR_HARDWARE)
 #define PORT_ERRORS	(PORT_ERROR_SEND | PORT_ERROR_SDMA | PORT_ERROR_HALTED | PORT_ERROR_LINK)
 
@@ -61,8 +64,11 @@ static void handle_port_errors(struct ipath_chip_port *port)
 	faults = errors & PORT_ERROR_SDMA;
 	if (READ_ONCE(port->sdma.state) == SDMA_RUNNING)
 		faults |= errors & PORT_ERROR_HALTED;
-	if (errors & PORT_ERROR_HALTED)
+	if (errors & PORT_ERROR_HALTED) {
 		complete(&port->sdma.halted);
+		/* A clean-up may end so too. */
+		complete(&port->sdma.cleaned);
+	}
 	if (faults) {
 		dev_err_ratelimited(&chip->pdev->dev, "port %u: SDMA error %#llx\n",
 				    port->index + 1, faults);
@@ -185,6 +191,7 @@ static int route_sources(struct ipath_chip *chip, unsigned int vectors)
 		chip_write(chip, REG_IRQ_VECTORS + 8 * i, routes[i]);
 	WRITE_ONCE(chip->general_sources, enabled & ~dedicated);
 	chip_write(chip, REG_IRQ_ENABLE, enabled);
+	chip_write(chip, REG_IRQ_SENT, U64_MAX);
 	return 0;
 }
 
@@ -203,15 +210,17 @@ static void forget_the_past(struct ipath_chip *chip)
 	chip_write(chip, REG_IRQ_NEEDLESS, U64_MAX);
 }
 
-int ipath_irq_start(struct ipath_chip *chip)
+/* Takes the best kind of interrupt that is not among @spurned. */
+static int start_vectors(struct ipath_chip *chip, unsigned int spurned)
 {
 	struct pci_dev *pdev = chip->pdev;
-	int vectors, err;
+	int vectors = -ENOSPC, err;
 
-	list_sources(chip);
-	vectors = pci_alloc_irq_vectors(pdev, 1, 1 + chip->source_count, PCI_IRQ_MSIX);
+	if (!(spurned & PCI_IRQ_MSIX))
+		vectors = pci_alloc_irq_vectors(pdev, 1, 1 + chip->source_count, PCI_IRQ_MSIX);
 	if (vectors < 0)
-		vectors = pci_alloc_irq_vectors(pdev, 1, 1, PCI_IRQ_ALL_TYPES & ~PCI_IRQ_MSIX);
+		vectors = pci_alloc_irq_vectors(pdev, 1, 1,
+						PCI_IRQ_ALL_TYPES & ~(PCI_IRQ_MSIX | spurned));
 	if (vectors < 0)
 		return dev_err_probe(&pdev->dev, vectors, "cannot get an interrupt\n");
 
@@ -221,6 +230,43 @@ int ipath_irq_start(struct ipath_chip *chip)
 	if (err)
 		ipath_irq_stop(chip);
 	return err;
+}
+
+/* An SDMA engine interrupts when it is told to halt, even if it has never run. */
+static bool interrupts_arrive(struct ipath_chip *chip)
+{
+	const u64 halt = PORT_SEND_SDMA_IRQ | PORT_SEND_SDMA_HALT;
+	struct ipath_chip_port *port = &chip->ports[0];
+	bool arrived;
+
+	reinit_completion(&port->sdma.halted);
+	ipath_port_send_control(port, 0, halt);
+	chip_flush(chip);
+	arrived = wait_for_completion_timeout(&port->sdma.halted, FIRST_MESSAGE_WAIT);
+	ipath_port_send_control(port, halt, 0);
+	return arrived;
+}
+
+/* Some hosts grant message interrupts, and then deliver none. */
+int ipath_irq_start(struct ipath_chip *chip)
+{
+	int err;
+
+	list_sources(chip);
+	err = start_vectors(chip, 0);
+	if (err || !pci_dev_msi_enabled(chip->pdev) || interrupts_arrive(chip))
+		return err;
+
+	dev_warn(&chip->pdev->dev, "no message interrupt arrives; falling back to INTx\n");
+	ipath_irq_stop(chip);
+	return start_vectors(chip, MESSAGES);
+}
+
+/* On return no handler acts on an error that has been cleared. */
+void ipath_irq_synchronize(struct ipath_chip *chip)
+{
+	chip_flush(chip);
+	synchronize_irq(pci_irq_vector(chip->pdev, 0));
 }
 
 void ipath_irq_stop(struct ipath_chip *chip)

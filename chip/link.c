@@ -80,23 +80,29 @@ static void share_credits(struct ipath_chip_port *port, unsigned int vls)
 	port->data_vls = vls;
 }
 
+static void write_mode(struct ipath_chip_port *port, const struct ipath_link_config *config)
+{
+	u64 mode = port->link_mode |
+		   FIELD_PREP(MODE_SPEEDS, config->speeds) |
+		   FIELD_PREP(MODE_WIDTH, config->widths == IPATH_WIDTHS ? 3 : config->widths - 1) |
+		   FIELD_PREP(MODE_LID, config->lid) |
+		   FIELD_PREP(MODE_LID_MASK, (u16)(U16_MAX << config->lmc));
+
+	if (hweight8(config->speeds) > 1)
+		mode |= MODE_NEGOTIATE | MODE_SEVERAL_SPEEDS;
+	else if (config->speeds == IB_SPEED_QDR)
+		mode |= MODE_NEGOTIATE;
+	chip_write_control(port->chip, port_reg(port->index, PORT_LINK_MODE), mode);
+}
+
 /* Widths and speeds take effect when the link next trains. */
 void ipath_link_configure(struct ipath_chip *chip, unsigned int index,
 			  const struct ipath_link_config *config)
 {
 	struct ipath_chip_port *port = &chip->ports[index];
-	u64 mode = port->link_mode;
 
 	mutex_lock(&port->training.mutex);
-	mode |= FIELD_PREP(MODE_SPEEDS, config->speeds) |
-		FIELD_PREP(MODE_WIDTH, config->widths == IPATH_WIDTHS ? 3 : config->widths - 1) |
-		FIELD_PREP(MODE_LID, config->lid) |
-		FIELD_PREP(MODE_LID_MASK, (u16)(U16_MAX << config->lmc));
-	if (hweight8(config->speeds) > 1)
-		mode |= MODE_NEGOTIATE | MODE_SEVERAL_SPEEDS;
-	else if (config->speeds == IB_SPEED_QDR)
-		mode |= MODE_NEGOTIATE;
-	chip_write_control(chip, port_reg(index, PORT_LINK_MODE), mode);
+	write_mode(port, config);
 
 	if (config->data_vls != port->data_vls)
 		share_credits(port, config->data_vls);
@@ -172,6 +178,9 @@ void ipath_link_init(struct ipath_chip_port *port)
 /* Holds the link in reset, and keeps the mode bits that belong to the SerDes. */
 static void prepare_port(struct ipath_chip_port *port, u64 guid)
 {
+	static const struct ipath_link_config any = {
+		.widths = IPATH_WIDTHS, .speeds = IPATH_SPEEDS,
+	};
 	const u64 ours = MODE_NEGOTIATE | MODE_SEVERAL_SPEEDS | MODE_SPEEDS | MODE_WIDTH |
 			 MODE_REVERSE_LANES | MODE_LID | MODE_LID_MASK;
 	u64 timing = port_read(port, PORT_LINK_TIMING) & ~TIMING_BEFORE_TEST;
@@ -180,6 +189,8 @@ static void prepare_port(struct ipath_chip_port *port, u64 guid)
 	port->link_mode = (port_read(port, PORT_LINK_MODE) & ~ours) | MODE_FIX_POLARITY |
 			  MODE_HEARTBEAT;
 	ipath_training_prepare(port);
+	/* The chip may sample the mode as it leaves reset. */
+	write_mode(port, &any);
 	ipath_qsfp_prepare(port);
 
 	port_write(port, PORT_LINK_TIMING, timing | FIELD_PREP(TIMING_BEFORE_TEST, TEST_DELAY));

@@ -4,14 +4,15 @@
  * its reset. Process context.
  */
 #include <linux/delay.h>
+#include <linux/slab.h>
 
 #include "iba7322.h"
 
 /* One request then fetches a whole payload. */
 #define READ_REQUEST_BYTES	4096
 
-#define RESET_POLLS		50
-#define RESET_POLL_MS		1000
+#define RESET_POLLS		12
+#define RESET_POLL_MS		5000
 
 /*
  * The small send buffers are write-combining. The VL15 buffers are not: the
@@ -57,25 +58,30 @@ void ipath_pcie_untune(struct ipath_chip *chip)
 		pcie_set_readrq(chip->pdev, chip->first_read_request);
 }
 
-/* The reset clears the configuration space too. Interrupts are not set up yet. */
+/*
+ * The reset clears the configuration space too, which may answer before the rest of
+ * the chip does. Interrupts are not set up yet.
+ */
 int ipath_pcie_reset(struct ipath_chip *chip)
 {
 	u64 revision = chip_read(chip, REG_REVISION);
 	struct pci_dev *pdev = chip->pdev;
-	unsigned int polls = 0;
-	int err;
+	struct pci_saved_state *state;
+	unsigned int polls;
+	bool back = false;
 
-	err = pci_save_state(pdev);
-	if (err)
-		return err;
+	state = pci_save_state(pdev) ? NULL : pci_store_saved_state(pdev);
+	if (!state)
+		return -ENOMEM;
 
 	chip_write(chip, REG_CONTROL, CONTROL_RESET);
-	msleep(IPATH_RESET_MS);
-	while (!pci_device_is_present(pdev) && polls++ < RESET_POLLS)
-		msleep(RESET_POLL_MS);
-	pci_restore_state(pdev);
-
-	if (chip_read(chip, REG_REVISION) != revision)
-		return dev_err_probe(&pdev->dev, -EIO, "the chip is not back from its reset\n");
-	return 0;
+	for (polls = 0; !back && polls < RESET_POLLS; polls++) {
+		msleep(polls ? RESET_POLL_MS : IPATH_RESET_MS);
+		if (!pci_device_is_present(pdev) || pci_load_saved_state(pdev, state))
+			continue;
+		pci_restore_state(pdev);
+		back = chip_read(chip, REG_REVISION) == revision;
+	}
+	kfree(state);
+	return back ? 0 : dev_err_probe(&pdev->dev, -EIO, "the chip is not back from its reset\n");
 }

@@ -11,11 +11,14 @@
  * rest are shared. The large ones belong to the SDMA engines.
  */
 #include <linux/dma-mapping.h>
+#include <linux/iopoll.h>
 
 #include "iba7322.h"
 
 #define REPORT_BYTES	64
 #define REPORT_EVERY	4
+#define REPORT_WAIT_US	USEC_PER_SEC
+#define FULL_RATE	16	/* in units of 2.5 Gb/s */
 
 #define SEND_RUNNING	(SEND_REPORT | SEND_REPORT_PAD | \
 			 FIELD_PREP(SEND_REPORT_EVERY, REPORT_EVERY))
@@ -24,11 +27,6 @@
 #define STATE_BUSY		BIT(1)
 
 static_assert(offsetof(struct ipath_frame, bytes) == offsetofend(struct ipath_frame, control));
-
-static unsigned int buffer_state(u64 word, unsigned int buffer)
-{
-	return word >> (buffer % 32 * 2) & (STATE_GENERATION | STATE_BUSY);
-}
 
 void ipath_frame_seal(struct ipath_frame *frame)
 {
@@ -40,21 +38,59 @@ void ipath_frame_seal(struct ipath_frame *frame)
 	else
 		control |= FIELD_PREP(PBC_VL, frame->vl);
 
-	/* The delay counts the time of two dwords at 40 Gb/s. */
-	if (frame->slowdown > 1)
-		control |= FIELD_PREP(PBC_DELAY, DIV_ROUND_UP(dwords, 2) * (frame->slowdown - 1));
+	/* The delay counts the time of two dwords at 40 Gb/s, beyond what the link itself takes. */
+	if (frame->path_rate && frame->path_rate < frame->link_rate)
+		control |= FIELD_PREP(PBC_DELAY, DIV_ROUND_UP(dwords, 2) *
+				      (DIV_ROUND_UP(FULL_RATE, frame->path_rate) -
+				       FULL_RATE / frame->link_rate));
 	frame->control = cpu_to_le64(control);
 }
 
-/* Whether @word, of the chip's report, shows the pool's buffer @i free of its last packet. */
-static bool is_free(const struct ipath_pio_pool *pool, unsigned int i, u64 word)
+static unsigned int reported_state(const struct ipath_chip *chip, unsigned int buffer)
 {
-	return buffer_state(word, pool->first + i) == test_bit(i, pool->generation);
+	u64 word = le64_to_cpu(READ_ONCE(chip->buffer_report[buffer / 32]));
+
+	return word >> (buffer % 32 * 2) & (STATE_GENERATION | STATE_BUSY);
 }
 
-static u64 reported(struct ipath_chip *chip, unsigned int buffer)
+/* Whether the chip's report shows the pool's buffer @i free of its last packet. */
+static bool is_free(const struct ipath_chip *chip, const struct ipath_pio_pool *pool,
+		    unsigned int i)
 {
-	return le64_to_cpu(READ_ONCE(chip->buffer_report[buffer / 32]));
+	return reported_state(chip, pool->first + i) == test_bit(i, pool->generation);
+}
+
+static void force_report(struct ipath_chip *chip)
+{
+	unsigned long flags;
+
+	spin_lock_irqsave(&chip->ctrl_lock, flags);
+	chip_write_control(chip, REG_SEND, SEND_RUNNING & ~SEND_REPORT);
+	chip_write_control(chip, REG_SEND, SEND_RUNNING);
+	spin_unlock_irqrestore(&chip->ctrl_lock, flags);
+}
+
+/* The report can be a few buffers behind. Its registers are not known to be readable. */
+static bool is_busy_now(struct ipath_chip *chip, const struct ipath_pio_pool *pool, unsigned int i)
+{
+	if (is_free(chip, pool, i))
+		return false;
+	force_report(chip);
+	chip_flush(chip);
+	return !is_free(chip, pool, i);
+}
+
+/* Only the pool's user disarms, so no CPU is writing the buffer. An idle one is left alone. */
+static void disarm_if_refused(struct ipath_chip *chip, const struct ipath_pio_pool *pool,
+			      unsigned int i)
+{
+	if (!test_bit(pool->first + i, chip->refused))
+		return;
+	clear_bit(pool->first + i, chip->refused);
+	if (is_busy_now(chip, pool, i)) {
+		ipath_pio_disarm(chip, pool->first + i);
+		force_report(chip);
+	}
 }
 
 /* Returns which of the pool's buffers has the frame, or -EBUSY. */
@@ -67,8 +103,10 @@ static int pool_send(struct ipath_chip *chip, struct ipath_pio_pool *pool,
 		unsigned int i = pool->next;
 
 		pool->next = i + 1 == pool->count ? 0 : i + 1;
-		if (!is_free(pool, i, reported(chip, pool->first + i)))
+		if (!is_free(chip, pool, i)) {
+			disarm_if_refused(chip, pool, i);
 			continue;
+		}
 
 		__change_bit(i, pool->generation);
 		ipath_frame_seal(frame);
@@ -83,16 +121,6 @@ static int pool_send(struct ipath_chip *chip, struct ipath_pio_pool *pool,
 bool ipath_pio_send_reserved(struct ipath_context *context, struct ipath_frame *frame)
 {
 	return pool_send(context->chip, &context->acks, frame) >= 0;
-}
-
-static void force_report(struct ipath_chip *chip)
-{
-	unsigned long flags;
-
-	spin_lock_irqsave(&chip->ctrl_lock, flags);
-	chip_write_control(chip, REG_SEND, SEND_RUNNING & ~SEND_REPORT);
-	chip_write_control(chip, REG_SEND, SEND_RUNNING);
-	spin_unlock_irqrestore(&chip->ctrl_lock, flags);
 }
 
 /* Nothing times a management packet, so they all have this ticket. */
@@ -129,7 +157,7 @@ u16 ipath_pio_send(struct ipath_chip *chip, struct ipath_frame *frame)
 /*
  * Whether a packet is still in its send buffer, and worth waiting for. While the
  * port's SDMA ring is busy, its watchdog judges whether the link moves. This may
- * read a register, since the report in memory can be a few buffers behind.
+ * read a register.
  */
 bool ipath_pio_is_waiting(struct ipath_chip *chip, unsigned int port, u16 ticket)
 {
@@ -143,8 +171,7 @@ bool ipath_pio_is_waiting(struct ipath_chip *chip, unsigned int port, u16 ticket
 
 	spin_lock_irqsave(&pool->lock, flags);
 	for (i = 0; i < SHARED_BUFFERS && !waiting; i++) {
-		waiting = chip->uses[i].ticket == ticket && !is_free(pool, i, reported(chip, i)) &&
-			  !is_free(pool, i, chip_read(chip, REG_BUFFER_STATE + i / 32 * 8));
+		waiting = chip->uses[i].ticket == ticket && is_busy_now(chip, pool, i);
 		stale = time_after(jiffies, chip->uses[i].filled_at + STALL_LIMIT);
 	}
 	spin_unlock_irqrestore(&pool->lock, flags);
@@ -161,10 +188,32 @@ void ipath_pio_disarm(struct ipath_chip *chip, unsigned int buffer)
 	spin_unlock_irqrestore(&chip->ctrl_lock, flags);
 }
 
-/* Frees the buffers whose packets the chip has refused. */
+static void recover_pool(struct ipath_chip *chip, struct ipath_pio_pool *pool)
+{
+	unsigned long flags;
+	unsigned int i;
+
+	spin_lock_irqsave(&pool->lock, flags);
+	for (i = 0; i < pool->count; i++)
+		disarm_if_refused(chip, pool, i);
+	spin_unlock_irqrestore(&pool->lock, flags);
+}
+
+/* An engine's buffer may be disarmed only while the engine is halted. */
+static void note_refused(struct ipath_chip *chip, unsigned int buffer)
+{
+	unsigned int engine = (buffer - SMALL_BUFFERS) / ipath_sdma_buffers(&chip->ports[0].sdma);
+
+	if (buffer >= SMALL_BUFFERS && engine < chip->port_count)
+		queue_work(chip->workqueue, &chip->ports[engine].sdma.recovery);
+	else
+		set_bit(buffer, chip->refused);
+}
+
+/* Frees the buffers whose packets the chip has refused. A context does so when it meets one. */
 void ipath_pio_recover(struct ipath_chip *chip)
 {
-	unsigned int word, bit;
+	unsigned int word, bit, i;
 
 	for (word = 0; word < BITS_TO_U64(ALL_BUFFERS); word++) {
 		unsigned long refused = chip_read(chip, REG_BUFFER_ERRORS + 8 * word);
@@ -173,8 +222,11 @@ void ipath_pio_recover(struct ipath_chip *chip)
 			continue;
 		chip_write(chip, REG_BUFFER_ERRORS + 8 * word, refused);
 		for_each_set_bit(bit, &refused, min(64U, ALL_BUFFERS - 64 * word))
-			ipath_pio_disarm(chip, 64 * word + bit);
+			note_refused(chip, 64 * word + bit);
 	}
+	recover_pool(chip, &chip->shared);
+	for (i = 0; i < chip->port_count; i++)
+		recover_pool(chip, &chip->ports[i].vl15);
 }
 
 void ipath_port_send_control(struct ipath_chip_port *port, u64 clear, u64 set)
@@ -188,21 +240,12 @@ void ipath_port_send_control(struct ipath_chip_port *port, u64 clear, u64 set)
 	spin_unlock_irqrestore(&chip->ctrl_lock, flags);
 }
 
-static void pool_init(struct ipath_chip *chip, struct ipath_pio_pool *pool, unsigned int first,
-		      unsigned int count, u32 offset)
+static void pool_init(struct ipath_pio_pool *pool, unsigned int first, unsigned int count,
+		      u32 offset)
 {
-	unsigned int i;
-
 	pool->first = first;
 	pool->count = count;
 	pool->offset = offset;
-
-	/* Generations outlive a driver. */
-	for (i = 0; i < count; i++) {
-		u64 word = chip_read(chip, REG_BUFFER_STATE + (first + i) / 32 * 8);
-
-		__assign_bit(i, pool->generation, buffer_state(word, first + i) & STATE_GENERATION);
-	}
 }
 
 static void divide_buffers(struct ipath_chip *chip)
@@ -211,15 +254,15 @@ static void divide_buffers(struct ipath_chip *chip)
 			    (chip->port_count * chip->context_count);
 	unsigned int p, i, next = SHARED_BUFFERS;
 
-	pool_init(chip, &chip->shared, 0, SHARED_BUFFERS, BAR_SMALL_BUFFERS);
+	pool_init(&chip->shared, 0, SHARED_BUFFERS, BAR_SMALL_BUFFERS);
 	for (p = 0; p < chip->port_count; p++) {
 		struct ipath_chip_port *port = &chip->ports[p];
 
 		/* The VL15 buffers follow the large ones, which take two pages each. */
-		pool_init(chip, &port->vl15, SMALL_BUFFERS + LARGE_BUFFERS + p, 1,
+		pool_init(&port->vl15, SMALL_BUFFERS + LARGE_BUFFERS + p, 1,
 			  BAR_LARGE_BUFFERS + (LARGE_BUFFERS + p) * 2 * chip->buffer_stride);
 		for (i = 0; i < chip->context_count; i++, next += each)
-			pool_init(chip, &port->contexts[i].acks, next, each,
+			pool_init(&port->contexts[i].acks, next, each,
 				  BAR_SMALL_BUFFERS + next * chip->buffer_stride);
 	}
 }
@@ -254,17 +297,47 @@ void ipath_pio_prepare(struct ipath_chip *chip)
 	chip_write(chip, REG_BUFFER_REPORT, chip->buffer_report_address);
 
 	/* Checks of headers are for buffers that user space writes. ib_qib leaves them on. */
-	for (i = 0; i < BITS_TO_U64(ALL_BUFFERS); i++)
+	for (i = 0; i < BITS_TO_U64(ALL_BUFFERS); i++) {
 		chip_write(chip, REG_BUFFER_CHECKS + 8 * i, 0);
+		chip_write(chip, REG_BUFFER_ERRORS + 8 * i, U64_MAX);
+	}
+	bitmap_zero(chip->refused, ALL_BUFFERS);
 	for (i = 0; i < chip->port_count; i++)
 		port_write(&chip->ports[i], PORT_SEND_CHECKS, 0);
 	divide_buffers(chip);
 }
 
-void ipath_pio_start(struct ipath_chip *chip)
+/* Generations outlive a driver. */
+static void adopt_generations(struct ipath_chip *chip, struct ipath_pio_pool *pool)
 {
+	unsigned int i;
+
+	for (i = 0; i < pool->count; i++)
+		__assign_bit(i, pool->generation,
+			     reported_state(chip, pool->first + i) & STATE_GENERATION);
+}
+
+/* The engines' start has drained all packets, so the report cannot show every buffer busy. */
+int ipath_pio_start(struct ipath_chip *chip)
+{
+	unsigned int p, i, state;
+
+	memset(chip->buffer_report, 0xff, REPORT_BYTES);
 	force_report(chip);
 	chip_flush(chip);
+	if (read_poll_timeout(reported_state, state, !(state & STATE_BUSY), USEC_PER_MSEC,
+			      REPORT_WAIT_US, false, chip, 0))
+		return dev_err_probe(&chip->pdev->dev, -EIO, "the chip reports no free buffer\n");
+	/* The rest of the report is not behind this read. */
+	chip_flush(chip);
+
+	adopt_generations(chip, &chip->shared);
+	for (p = 0; p < chip->port_count; p++) {
+		adopt_generations(chip, &chip->ports[p].vl15);
+		for (i = 0; i < chip->context_count; i++)
+			adopt_generations(chip, &chip->ports[p].contexts[i].acks);
+	}
+	return 0;
 }
 
 void ipath_pio_stop(struct ipath_chip *chip)
@@ -273,10 +346,11 @@ void ipath_pio_stop(struct ipath_chip *chip)
 
 	for (i = 0; i < chip->port_count; i++)
 		ipath_port_send_control(&chip->ports[i], U64_MAX, 0);
-	chip_write_control(chip, REG_SEND, 0);
 
 	/* Nobody may ask a chip that has stopped what is in its buffers. */
 	spin_lock_irq(&chip->shared.lock);
 	memset(chip->uses, 0, sizeof(chip->uses));
 	spin_unlock_irq(&chip->shared.lock);
+
+	chip_write_control(chip, REG_SEND, 0);
 }

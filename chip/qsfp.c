@@ -26,7 +26,9 @@
 #define WAKING_MS		2000	/* a module that is addressed sooner may misbehave */
 #define SELECT_US		4000	/* twice what a module may take to follow PIN_DESELECT */
 #define WRITE_US		40000	/* what it may take to store a byte */
-#define FIRST_READ_TRIES	4	/* some modules miss the first */
+#define READ_TRIES		4	/* some modules miss the first */
+#define RESET_US		20
+#define MOST_RESETS		3
 
 static bool is_empty(struct ipath_chip_port *port)
 {
@@ -41,21 +43,32 @@ static void select_module(struct ipath_chip_port *port, bool selected)
 	usleep_range(SELECT_US, 2 * SELECT_US);
 }
 
-static int read_selected(struct ipath_chip *chip, struct ipath_cable *cable)
+static int read_once(struct ipath_chip *chip, struct ipath_cable *cable)
 {
-	unsigned int tries = FIRST_READ_TRIES;
 	u8 status;
 	int err;
 
-	do {
-		err = ipath_i2c_read(chip, MODULE_DEVICE, MODULE_STATUS, &status, 1);
-	} while (err && --tries);
-
+	err = ipath_i2c_read(chip, MODULE_DEVICE, MODULE_STATUS, &status, 1);
 	if (!err && !(status & STATUS_ONE_PAGE)) {
 		err = ipath_i2c_write(chip, MODULE_DEVICE, MODULE_PAGE, 0);
 		usleep_range(WRITE_US, 2 * WRITE_US);
 	}
 	return err ?: ipath_i2c_read(chip, MODULE_DEVICE, MODULE_CABLE, cable, sizeof(*cable));
+}
+
+static int read_module(struct ipath_chip_port *port, struct ipath_cable *cable)
+{
+	unsigned int tries = READ_TRIES;
+	int err;
+
+	mutex_lock(&port->chip->i2c_mutex);
+	select_module(port, true);
+	do {
+		err = read_once(port->chip, cable);
+	} while (err && --tries);
+	select_module(port, false);
+	mutex_unlock(&port->chip->i2c_mutex);
+	return err;
 }
 
 /* A wrong checksum is common in cables that work, so it is only reported. */
@@ -72,53 +85,135 @@ static void describe(struct ipath_chip_port *port, const struct ipath_cable *cab
 		 sum == cable->checksum ? "" : ", with a wrong checksum");
 }
 
-static void take_module(struct ipath_chip_port *port)
-{
-	struct ipath_chip *chip = port->chip;
-	struct ipath_tuning tuning;
-	struct ipath_cable cable;
-	int err;
-
-	mutex_lock(&chip->i2c_mutex);
-	select_module(port, true);
-	err = read_selected(chip, &cable);
-	select_module(port, false);
-	mutex_unlock(&chip->i2c_mutex);
-
-	if (err)
-		dev_info(&chip->pdev->dev, "port %u: the cable does not say what it is\n",
-			 port->index + 1);
-	else
-		describe(port, &cable);
-	ipath_tuning_choose(err ? NULL : &cable, &tuning);
-	ipath_training_cable(port, &tuning);
-}
-
-static void note_new_module(struct ipath_cage *cage)
+static void let_wake(struct ipath_cage *cage)
 {
 	atomic64_set(&cage->awake_at, ktime_add_ms(ktime_get(), WAKING_MS));
+}
+
+static void reset_module(struct ipath_chip_port *port)
+{
+	u16 pin = CAGE_PINS(port, PIN_RUN);
+
+	ipath_pins_drive(port->chip, pin, 0);
+	fsleep(RESET_US);
+	ipath_pins_drive(port->chip, pin, pin);
+	port->cage.resets++;
+	let_wake(&port->cage);
+}
+
+static void forget_module(struct ipath_cage *cage)
+{
+	cage->occupied = false;
+	cage->known = false;
+	cage->resets = 0;
+}
+
+static void tune(struct ipath_chip_port *port)
+{
+	struct ipath_cage *cage = &port->cage;
+	struct ipath_tuning tuning;
+
+	lockdep_assert_held(&cage->mutex);
+
+	ipath_tuning_choose(cage->known ? &cage->cable : NULL, cage->loss_override, &tuning);
+	ipath_training_cable(port, &tuning);
+	cage->occupied = true;
+}
+
+/*
+ * The link does not wait for a module that is silent. A reset can drop an active cable's
+ * link, so only the first is made whatever the link does.
+ */
+static void take_module(struct ipath_chip_port *port)
+{
+	struct ipath_cage *cage = &port->cage;
+
+	cage->known = !read_module(port, &cage->cable);
+	if (cage->known)
+		describe(port, &cage->cable);
+	else if (!cage->resets)
+		dev_info(&port->chip->pdev->dev, "port %u: the cable does not say what it is\n",
+			 port->index + 1);
+
+	if (!cage->known &&
+	    (!cage->resets || (cage->resets < MOST_RESETS && !ipath_training_is_up(port))))
+		reset_module(port);
+	if (cage->known || !cage->occupied)
+		tune(port);
+}
+
+/* Returns whether the module is to be read now. If later, the work has been queued. */
+static bool is_awake(struct ipath_chip_port *port)
+{
+	struct ipath_cage *cage = &port->cage;
+	ktime_t awake_at = atomic64_read(&cage->awake_at);
+
+	/* If the exchange fails, an interrupt has queued us again. */
+	return awake_at && ipath_work_is_due(port->chip->workqueue, &cage->work, awake_at) &&
+	       atomic64_cmpxchg(&cage->awake_at, awake_at, 0) == awake_at;
 }
 
 static void cage_work(struct work_struct *work)
 {
 	struct ipath_chip_port *port = container_of(work, struct ipath_chip_port, cage.work.work);
 	struct ipath_cage *cage = &port->cage;
-	ktime_t awake_at;
+
+	mutex_lock(&cage->mutex);
+	if (atomic_xchg(&cage->swapped, false))
+		forget_module(cage);
 
 	if (is_empty(port)) {
+		forget_module(cage);
 		ipath_training_cable(port, NULL);
-		return;
+	} else {
+		/* The link has dropped, or a contact has bounced without an interrupt. */
+		if (!cage->known && !atomic64_read(&cage->awake_at))
+			let_wake(cage);
+		while (is_awake(port))
+			take_module(port);
 	}
+	mutex_unlock(&cage->mutex);
+}
 
-	/* A contact that has bounced need not have interrupted. Only we write @tuned. */
-	if (!port->training.tuned && !atomic64_read(&cage->awake_at))
-		note_new_module(cage);
+/* Returns -ENODEV for an empty cage, and -ENODATA for a module that has not said. */
+int ipath_cable_describe(struct ipath_chip *chip, unsigned int port, struct ipath_cable_info *info)
+{
+	struct ipath_cage *cage = &chip->ports[port].cage;
+	const struct ipath_cable *cable = &cage->cable;
+	int err = 0;
 
-	/* If the exchange fails, an interrupt has queued us again. */
-	awake_at = atomic64_read(&cage->awake_at);
-	if (awake_at && ipath_work_is_due(port->chip->workqueue, &cage->work, awake_at) &&
-	    atomic64_cmpxchg(&cage->awake_at, awake_at, 0) == awake_at)
-		take_module(port);
+	mutex_lock(&cage->mutex);
+	if (is_empty(&chip->ports[port]))
+		err = -ENODEV;
+	else if (!cage->known || atomic_read(&cage->swapped))
+		err = -ENODATA;
+
+	*info = (struct ipath_cable_info){ .metres = cable->metres };
+	memcpy(info->vendor, cable->vendor, sizeof(info->vendor));
+	memcpy(info->part, cable->part, sizeof(info->part));
+	memcpy(info->serial, cable->serial, sizeof(info->serial));
+	/* An optical module has its wavelength there. */
+	if (ipath_cable_is_copper(cable))
+		memcpy(info->loss_db, cable->loss_db, sizeof(info->loss_db));
+	mutex_unlock(&cage->mutex);
+	return err;
+}
+
+u8 ipath_cable_override(struct ipath_chip *chip, unsigned int port)
+{
+	return READ_ONCE(chip->ports[port].cage.loss_override);
+}
+
+/* It holds for the port, whatever cable it gets. A @loss_db of 0 ends it. */
+void ipath_cable_set_override(struct ipath_chip *chip, unsigned int port, u8 loss_db)
+{
+	struct ipath_cage *cage = &chip->ports[port].cage;
+
+	mutex_lock(&cage->mutex);
+	WRITE_ONCE(cage->loss_override, loss_db);
+	if (cage->occupied && !chip_has_failed(chip))
+		tune(&chip->ports[port]);
+	mutex_unlock(&cage->mutex);
 }
 
 /* Any context. */
@@ -138,7 +233,8 @@ void ipath_qsfp_interrupt(struct ipath_chip *chip)
 		struct ipath_chip_port *port = &chip->ports[i];
 
 		if (edges & CAGE_PINS(port, PIN_EMPTY)) {
-			note_new_module(&port->cage);
+			atomic_set(&port->cage.swapped, true);
+			let_wake(&port->cage);
 			ipath_qsfp_check(port);
 		}
 	}
@@ -147,12 +243,16 @@ void ipath_qsfp_interrupt(struct ipath_chip *chip)
 void ipath_qsfp_init(struct ipath_chip_port *port)
 {
 	INIT_DELAYED_WORK(&port->cage.work, cage_work);
+	mutex_init(&port->cage.mutex);
 }
 
 /* The chip notes rising edges only, so the pin is inverted. */
 void ipath_qsfp_prepare(struct ipath_chip_port *port)
 {
 	atomic64_set(&port->cage.awake_at, 0);
+	mutex_lock(&port->cage.mutex);
+	forget_module(&port->cage);
+	mutex_unlock(&port->cage.mutex);
 	ipath_pins_drive(port->chip, CAGE_PINS(port, PINS_AT_REST), CAGE_PINS(port, PINS_AT_REST));
 	ipath_pins_control(port->chip, 0,
 			   FIELD_PREP(PIN_CONTROL_INVERT, CAGE_PINS(port, PIN_EMPTY)));
@@ -169,8 +269,10 @@ void ipath_qsfp_start(struct ipath_chip *chip)
 		struct ipath_chip_port *port = &chip->ports[i];
 
 		pins |= CAGE_PINS(port, PIN_EMPTY);
+		mutex_lock(&port->cage.mutex);
 		if (!is_empty(port))
 			take_module(port);
+		mutex_unlock(&port->cage.mutex);
 	}
 	chip_write(chip, REG_PIN_IRQ_ENABLE, pins);
 }

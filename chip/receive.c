@@ -8,14 +8,15 @@
 
 #include "iba7322.h"
 
-#define HEADER_ENTRIES		2048
+/* With more entries than eager buffers, a packet that finds none still leaves its headers. */
+#define HEADER_ENTRIES		(2 * EAGER_MAX_ENTRIES)
 #define ENTRY_DWORDS		32
 #define ENTRY_BYTES		(ENTRY_DWORDS * 4)
-#define FLAGS_OFFSET		(ENTRY_BYTES - sizeof(__le64))
+#define FLAGS_OFFSET		IPATH_HEADER_ENTRY
 #define UNPARSED_HEADER_DWORDS	9
 #define SHORTEST_DELAY		2
 
-#define RECEIVE_LAYOUT		(RECEIVE_18_CONTEXTS | RECEIVE_XRC_OPCODES)
+#define RECEIVE_LAYOUT		(RECEIVE_10_CONTEXTS | RECEIVE_XRC_OPCODES)
 
 /* Contexts 0 and 1 divide these among the ports that exist. */
 #define FIRST_EAGER_ENTRIES	2048
@@ -25,6 +26,11 @@
 #define QP_MAP_ENTRIES		32
 #define QP_MAP_PER_REGISTER	6
 #define QP_MAP_BITS		5
+
+#define PKEY_SLOTS		4
+#define PKEY_FULL		BIT(15)
+
+static_assert(FLAGS_OFFSET + sizeof(__le64) == ENTRY_BYTES);
 
 /* Takes the next packet. It stays readable until ipath_context_release(). */
 bool ipath_context_next(struct ipath_context *context, struct ipath_arrival *arrival)
@@ -56,10 +62,16 @@ bool ipath_context_next(struct ipath_context *context, struct ipath_arrival *arr
 	dwords = FIELD_GET(RHF_DWORDS, flags);
 	arrival->header = entry + offset;
 	arrival->header_room = FLAGS_OFFSET - offset;
-	if ((flags & RHF_ERRORS) || FIELD_GET(RHF_TYPE, flags) != RHF_TYPE_PLAIN || !dwords)
+	arrival->length = dwords ? (dwords - 1) * 4 : 0;
+	arrival->overflowed = (flags & RHF_ERRORS) == RHF_NO_BUFFER;
+	if (arrival->overflowed) {
+		arrival->payload = NULL;
+		/* The chip may have used up buffers for packets that it has dropped. */
+		if (context->eager_unreleased)
+			context->eager_unreleased = EAGER_RELEASE_BATCH;
+	} else if ((flags & RHF_ERRORS) || FIELD_GET(RHF_TYPE, flags) != RHF_TYPE_PLAIN) {
 		arrival->length = 0;
-	else
-		arrival->length = (dwords - 1) * 4;
+	}
 	return true;
 }
 
@@ -83,9 +95,8 @@ void ipath_context_release(struct ipath_context *context, bool arm)
 		context->eager_unreleased = 0;
 	}
 	chip_write(context->chip, context->page + CONTEXT_HEADER_HEAD, head);
-	/* The maker's driver arms with two writes, and one is not known to be enough. */
-	if (arm)
-		chip_write(context->chip, context->page + CONTEXT_HEADER_HEAD, head);
+	/* The maker's driver always writes it twice, and once is not known to be enough. */
+	chip_write(context->chip, context->page + CONTEXT_HEADER_HEAD, head);
 	context->released_head = context->head;
 }
 
@@ -201,6 +212,24 @@ static void map_qps(struct ipath_chip_port *port)
 	chip_write(chip, port_reg(port->index, PORT_RESERVED_QPN), IPATH_RESERVED_QPN);
 }
 
+/* PORT_RECEIVE_ANY_PKEY is not known to work, so the chip gets the first keys of the table too. */
+void ipath_link_admit_pkeys(struct ipath_chip *chip, unsigned int port, const u16 *pkeys,
+			    unsigned int count)
+{
+	unsigned int i, slot, used = 0;
+	u64 slots = 0;
+
+	for (i = 0; i < count && used < PKEY_SLOTS; i++) {
+		u16 key = pkeys[i] | PKEY_FULL;
+
+		for (slot = 0; slot < used && (u16)(slots >> 16 * slot) != key; slot++)
+			;
+		if (slot == used && key != PKEY_FULL && key != U16_MAX)
+			slots |= (u64)key << 16 * used++;
+	}
+	chip_write(chip, port_reg(port, PORT_PKEYS), slots);
+}
+
 int ipath_receive_prepare(struct ipath_chip *chip)
 {
 	unsigned int p, i;
@@ -211,11 +240,10 @@ int ipath_receive_prepare(struct ipath_chip *chip)
 	chip_write(chip, REG_HEADER_DWORDS, ENTRY_DWORDS);
 	chip_write(chip, REG_HEADER_ENTRIES, HEADER_ENTRIES);
 
-	/* The first port has the even contexts, the second the odd ones. */
 	for (p = 0; p < chip->port_count; p++) {
 		for (i = 0; i < chip->context_count; i++) {
 			err = prepare_context(chip, &chip->ports[p].contexts[i],
-					      i * IPATH_MAX_PORTS + p);
+					      context_number(p, i));
 			if (err)
 				return err;
 		}

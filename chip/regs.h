@@ -86,7 +86,7 @@
 
 #define REG_RECEIVE		0x0100
 #define   RECEIVE_IRQ(context)	BIT_ULL(20 + (context))
-#define   RECEIVE_18_CONTEXTS	BIT_ULL(42)
+#define   RECEIVE_10_CONTEXTS	BIT_ULL(41)
 #define   RECEIVE_XRC_OPCODES	(5ULL << 44)	/* their top bits; 0 would name RC */
 #define REG_HEADER_SPLIT	0x0110	/* dwords of a header that the chip cannot parse */
 #define REG_HEADER_ENTRIES	0x0118
@@ -115,6 +115,7 @@
 #define RHF_SEQUENCE		GENMASK_ULL(35, 32)
 #define   RHF_SEQUENCE_LAST	13
 #define RHF_HEADER_OFFSET	GENMASK_ULL(46, 36)
+#define RHF_NO_BUFFER		BIT_ULL(57)	/* one of the errors */
 #define RHF_ERRORS		GENMASK_ULL(63, 55)
 
 #define REG_SEND		0x01c0
@@ -128,7 +129,6 @@
 #define REG_BUFFER_REPORT	0x01e0	/* where the chip reports which buffers are busy */
 #define REG_BUFFER_ERRORS	0x0240	/* a bit for each buffer */
 #define REG_BUFFER_CHECKS	0x04c0	/* likewise: PORT_SEND_CHECKS applies to it */
-#define REG_BUFFER_STATE	0x3000	/* what the report is a copy of */
 
 /* The word that precedes a packet in a send buffer. */
 #define PBC_DWORDS		GENMASK_ULL(10, 0)
@@ -155,18 +155,21 @@
 #define PORT_RESERVED_QPN	0x1108
 #define PORT_QP_MAP		0x1110	/* five bits for each entry, six a register */
 #define   QP_MAP_INDEX		GENMASK(5, 1)	/* of the QP number */
+#define PORT_PKEYS		0x1168	/* four of them; the default key needs none */
 #define PORT_MULTICAST_CONTEXT	0x1170
 #define PORT_BLINK		0x1178
 #define   BLINK_OFF_TIME	GENMASK_ULL(31, 0)
 #define   BLINK_ON_TIME		GENMASK_ULL(63, 32)
 
 #define PORT_SEND		0x11c0
-#define   PORT_SEND_DISCARD	(GENMASK_ULL(1, 0) | BIT_ULL(14))
+#define   PORT_SEND_ABORT	BIT_ULL(0)
+#define   PORT_SEND_DISCARD	(PORT_SEND_ABORT | BIT_ULL(1) | BIT_ULL(14))
 #define   PORT_SEND_ON		BIT_ULL(3)
 #define   PORT_SEND_SDMA_CLEAN	BIT_ULL(8)
 #define   PORT_SEND_SDMA_IRQ	BIT_ULL(9)
 #define   PORT_SEND_SDMA_ON	BIT_ULL(11)
 #define   PORT_SEND_SDMA_HALT	BIT_ULL(12)
+#define   PORT_SEND_DRAIN	BIT_ULL(13)	/* discards what has been launched too */
 #define   PORT_SEND_ARBITER	BIT_ULL(15)
 
 #define PORT_SDMA_RING		0x11f8
@@ -262,6 +265,6 @@
 #define   VL_TABLE_WEIGHT	GENMASK_ULL(7, 0)
 #define   VL_TABLE_VL		GENMASK_ULL(18, 16)
 
-#define PORT_COUNTERS		0x12000
+#define REG_OVERFLOWS(context)	(0x110e8 + 8 * (context))
 
 #endif

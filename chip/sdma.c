@@ -92,7 +92,7 @@ static __always_inline u32 describe(struct ipath_sdma *sdma, dma_addr_t address,
 				    u32 offset, u32 total)
 {
 	__le64 *descriptor = sdma->ring->descriptors[sdma->tail];
-	u64 word = DESC_LARGE |
+	u64 word = (total > SMALL_BUFFER_BYTES - sizeof(__le64) ? DESC_LARGE : 0) |
 		   FIELD_PREP(DESC_OFFSET, offset / 4) |
 		   FIELD_PREP(DESC_DWORDS, bytes / 4) |
 		   FIELD_PREP(DESC_GENERATION, sdma->generation) |
@@ -366,10 +366,28 @@ static bool finish(struct ipath_sdma *sdma, unsigned int descriptors, u64 limit)
 	return true;
 }
 
-static bool finish_to(struct ipath_sdma *sdma, unsigned int head)
+/* How many descriptors the chip has read if this is its head, or -1 if it cannot be. */
+static int progress_of(const struct ipath_sdma *sdma, unsigned int head)
 {
-	return finish(sdma, (head + SDMA_DESCRIPTORS - sdma->head) % SDMA_DESCRIPTORS,
-		      sdma->launched);
+	unsigned int read = (head + SDMA_DESCRIPTORS - sdma->head) % SDMA_DESCRIPTORS;
+	unsigned int written = (sdma->tail + SDMA_DESCRIPTORS - sdma->head) % SDMA_DESCRIPTORS;
+
+	return head < SDMA_DESCRIPTORS && read <= written ? read : -1;
+}
+
+unsigned int ipath_sdma_read_head(struct ipath_sdma *sdma)
+{
+	return FIELD_GET(SDMA_HEAD, chip_read(sdma->chip, port_reg(sdma->port, PORT_SDMA_HEAD)));
+}
+
+static bool finish_reported(struct ipath_sdma *sdma)
+{
+	u64 report = le64_to_cpu(READ_ONCE(sdma->ring->head));
+	int read = progress_of(sdma, FIELD_GET(SDMA_HEAD, report));
+
+	if (read < 0 && sdma->finished != sdma->launched)
+		read = progress_of(sdma, ipath_sdma_read_head(sdma));
+	return read >= 0 && finish(sdma, read, sdma->launched);
 }
 
 /*
@@ -390,11 +408,9 @@ void ipath_sdma_reap(struct ipath_sdma *sdma)
 {
 	unsigned long flags;
 	bool progress;
-	u64 head;
 
 	spin_lock_irqsave(&sdma->lock, flags);
-	head = FIELD_GET(SDMA_HEAD, le64_to_cpu(READ_ONCE(sdma->ring->head)));
-	progress = sdma->state == SDMA_RUNNING && head < SDMA_DESCRIPTORS && finish_to(sdma, head);
+	progress = sdma->state == SDMA_RUNNING && finish_reported(sdma);
 	if (progress && sdma->flow != SDMA_FLOWING)
 		note_progress(sdma);
 	spin_unlock_irqrestore(&sdma->lock, flags);
@@ -449,13 +465,16 @@ static void copy_slot(struct ipath_sdma *sdma, struct ipath_sdma_slot *slot)
 		memcpy(to, slot->pieces[i].memory, slot->pieces[i].bytes);
 }
 
-/* Gives an engine that was halted at @head copies of its other packets, but for those withdrawn. */
-void ipath_sdma_refill(struct ipath_sdma *sdma, unsigned int head)
+/*
+ * Gives an engine that was halted copies of its other packets, but for those withdrawn.
+ * A halt may clear the head, so it has been read @before and @after.
+ */
+void ipath_sdma_refill(struct ipath_sdma *sdma, unsigned int before, unsigned int after)
 {
 	u64 packet;
 
 	spin_lock_irq(&sdma->lock);
-	finish_to(sdma, head);
+	finish(sdma, max(progress_of(sdma, after ?: before), 0), sdma->launched);
 	spin_unlock_irq(&sdma->lock);
 
 	/* While the engine restarts, nobody else adds or frees a packet. */
@@ -474,7 +493,7 @@ void ipath_sdma_refill(struct ipath_sdma *sdma, unsigned int head)
 			flag_newest(sdma, DESC_REPORT);
 		}
 	}
-	finish_to(sdma, 0);
+	finish(sdma, 0, sdma->launched);
 	if (sdma->finished != sdma->queued)
 		ring_doorbell(sdma, true);
 	spin_unlock_irq(&sdma->lock);

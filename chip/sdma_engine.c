@@ -14,6 +14,7 @@
 
 #define STEP_TIMEOUT		(20 * HZ)
 #define GENTLE_HALT_TIMEOUT	HZ
+#define CLEANUP_MS		10
 #define FETCH_MARK		8
 #define BOUNCES_PER_BLOCK	8
 #define WATCH_INTERVAL		DIV_ROUND_UP(HZ, 250)
@@ -45,7 +46,7 @@ static int await(struct ipath_sdma *sdma, struct completion *step, const char *c
 /* Without PORT_SEND_DISCARD the send buffers keep their packets, but the halt may need credits. */
 static bool halt_gently(struct ipath_sdma *sdma)
 {
-	control(sdma, PORT_SEND_SDMA_ON, PORT_SEND_SDMA_HALT);
+	control(sdma, 0, PORT_SEND_SDMA_HALT);
 	chip_flush(sdma->chip);
 	return wait_for_completion_timeout(&sdma->halted, GENTLE_HALT_TIMEOUT);
 }
@@ -62,17 +63,31 @@ static int halt_engine(struct ipath_sdma *sdma, bool gently)
 	/* A fault has halted the engine already, and completed @halted. */
 	if (!gently || !halt_gently(sdma)) {
 		control(sdma, PORT_SEND_ON, 0);
-		control(sdma, PORT_SEND_SDMA_ON,
-			PORT_SEND_SDMA_IRQ | PORT_SEND_SDMA_HALT | PORT_SEND_DISCARD);
+		control(sdma, 0, PORT_SEND_SDMA_IRQ | PORT_SEND_SDMA_HALT | PORT_SEND_DISCARD);
 		control(sdma, 0, PORT_SEND_ON);
 		err = await(sdma, &sdma->halted, "an SDMA engine does not halt");
 	}
 
+	/* An engine may have to stay enabled until it has halted. */
+	control(sdma, PORT_SEND_SDMA_ON, 0);
+
 	for (i = 0; i < ipath_sdma_buffers(sdma); i++)
 		ipath_pio_disarm(sdma->chip, first_buffer(sdma) + i);
-	control(sdma, PORT_SEND_DISCARD, 0);
+	/* Disarming need not reach a packet that has been launched. */
+	if (!gently)
+		control(sdma, PORT_SEND_ABORT, PORT_SEND_DRAIN);
+	control(sdma, PORT_SEND_DISCARD | PORT_SEND_DRAIN, 0);
 	chip_flush(sdma->chip);
 	return err;
+}
+
+/* An engine that has halted by itself may say so again when it is told to. */
+static void forget_halts(struct ipath_sdma *sdma)
+{
+	chip_write(sdma->chip, port_reg(sdma->port, PORT_ERROR_CLEAR), PORT_ERROR_HALTED);
+	ipath_irq_synchronize(sdma->chip);
+	reinit_completion(&sdma->halted);
+	reinit_completion(&sdma->cleaned);
 }
 
 static int run_engine(struct ipath_sdma *sdma)
@@ -85,16 +100,19 @@ static int run_engine(struct ipath_sdma *sdma)
 	chip_write(chip, length, SDMA_DESCRIPTORS | SDMA_CHECK_GENERATION);
 	chip_write(chip, port_reg(sdma->port, PORT_SDMA_TAIL), 0);
 
-	reinit_completion(&sdma->cleaned);
+	forget_halts(sdma);
 	control(sdma, 0, PORT_SEND_SDMA_CLEAN);
 	/* The bit may have to be held until then. */
 	err = await(sdma, &sdma->cleaned, "an SDMA engine does not clean up");
+	/* A halt may end the clean-up, or be a late word of the step before. */
+	if (!err && completion_done(&sdma->halted))
+		fsleep(CLEANUP_MS * USEC_PER_MSEC);
 	control(sdma, PORT_SEND_SDMA_CLEAN, 0);
 	if (err)
 		return err;
 
-	reinit_completion(&sdma->halted);
 	control(sdma, PORT_SEND_SDMA_HALT, PORT_SEND_SDMA_ON);
+	forget_halts(sdma);
 	return 0;
 }
 
@@ -147,22 +165,23 @@ static bool has_wanted(struct ipath_sdma *sdma, u64 ticket, unsigned long *due)
 
 static void take_back(struct ipath_sdma *sdma, u64 ticket)
 {
+	unsigned int before, after;
 	unsigned long due;
-	unsigned int head;
 	int err;
 
 	mutex_lock(&sdma->mutex);
 	if (sdma->state != SDMA_RUNNING || !has_wanted(sdma, ticket, &due))
 		goto out;
 
-	err = halt_engine(sdma, true);
 	/* The head in memory is as old as the last packet that asked for it. */
-	head = FIELD_GET(SDMA_HEAD, chip_read(sdma->chip, port_reg(sdma->port, PORT_SDMA_HEAD)));
+	before = ipath_sdma_read_head(sdma);
+	err = halt_engine(sdma, true);
+	after = ipath_sdma_read_head(sdma);
 	err = err ?: run_engine(sdma);
-	if (err || head >= SDMA_DESCRIPTORS)
-		ipath_sdma_empty(sdma, err ? SDMA_OFF : SDMA_RUNNING, SDMA_FLOWING);
+	if (err)
+		ipath_sdma_empty(sdma, SDMA_OFF, SDMA_FLOWING);
 	else
-		ipath_sdma_refill(sdma, head);
+		ipath_sdma_refill(sdma, before, after);
 out:
 	mutex_unlock(&sdma->mutex);
 }

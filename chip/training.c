@@ -50,8 +50,30 @@ static void reset_coding(struct ipath_chip_port *port)
 	mutex_unlock(&chip->health.mutex);
 }
 
+static void count_errors(struct ipath_chip_port *port, bool on)
+{
+	struct ipath_training *training = &port->training;
+	unsigned int i;
+
+	for (i = 0; on != training->counting && i < IPATH_LINK_NOISY_COUNTERS; i++)
+		training->errors[i] += (on ? -1 : 1) * ipath_counter_read(port, i);
+	training->counting = on;
+}
+
+/* The chip may count only the drops that the other end has caused. */
+static void count_drop(struct ipath_chip_port *port)
+{
+	struct ipath_training *training = &port->training;
+	u32 drops = ipath_counter_read(port, IPATH_LINK_DOWNED);
+
+	training->own_drops += drops == training->drops_at_up;
+	training->drops_at_up = drops;
+}
+
 static void command(struct ipath_chip_port *port, u8 state, u8 physical)
 {
+	if (physical || state == LINK_DOWN)
+		count_errors(port, false);
 	if (physical && is_held_down(&port->training))
 		physical = LINK_DISABLE;
 
@@ -104,17 +126,9 @@ static void timer_work(struct work_struct *work)
 	mutex_unlock(&training->mutex);
 }
 
-static void note_counts_at_down(struct ipath_chip_port *port)
-{
-	unsigned int i;
-
-	for (i = 0; i < IPATH_LINK_NOISY_COUNTERS; i++)
-		port->training.count_at_down[i] = ipath_counter_read(port, i);
-}
-
 static void went_down(struct ipath_chip_port *port)
 {
-	note_counts_at_down(port);
+	count_drop(port);
 	port_write(port, PORT_HEARTBEAT, port_read(port, PORT_HEARTBEAT) & HEARTBEAT_TROUBLE);
 	ipath_serdes_detect_loss(port, true);
 	ipath_serdes_adapt(port, true);
@@ -130,24 +144,22 @@ static void went_down(struct ipath_chip_port *port)
 
 static void came_up(struct ipath_chip_port *port)
 {
-	struct ipath_training *training = &port->training;
-	unsigned int i;
-
-	for (i = 0; i < IPATH_LINK_NOISY_COUNTERS; i++)
-		training->noise[i] += ipath_counter_read(port, i) - training->count_at_down[i];
+	port->training.drops_at_up = ipath_counter_read(port, IPATH_LINK_DOWNED);
 	start_timer(port, SETTLE_MS);
 }
 
-/* Leaves out the errors that are part of training. */
+/* Leaves out the errors of a link that is not Active, and adds the drops that the chip missed. */
 u32 ipath_training_count(struct ipath_chip_port *port, enum ipath_link_counter counter)
 {
 	struct ipath_training *training = &port->training;
 	u32 count;
 
 	mutex_lock(&training->mutex);
-	count = is_in(training->status, TRAINING_UP) ? ipath_counter_read(port, counter) :
-						       training->count_at_down[counter];
-	count -= training->noise[counter];
+	if (counter == IPATH_LINK_DOWNED)
+		count = ipath_counter_read(port, counter) + training->own_drops;
+	else
+		count = training->errors[counter] +
+			(training->counting ? ipath_counter_read(port, counter) : 0);
 	mutex_unlock(&training->mutex);
 	return count;
 }
@@ -163,6 +175,7 @@ static void follow(struct ipath_chip_port *port, u64 before, u64 status)
 		came_up(port);
 	} else if (up && state < FIELD_GET(LINK_STATE, before) && state == STATE_INIT) {
 		/* It has trained again before we could look. */
+		count_drop(port);
 		ipath_serdes_adapt(port, true);
 		start_timer(port, SETTLE_MS);
 	}
@@ -173,6 +186,7 @@ static void follow(struct ipath_chip_port *port, u64 before, u64 status)
 	else if (is_in(status, TRAINING_IDLE | TRAINING_UP))
 		ipath_serdes_detect_loss(port, true);
 
+	count_errors(port, up && state >= STATE_ACTIVE);
 	ipath_pins_light(port, up, up && state >= STATE_ACTIVE);
 }
 
@@ -244,6 +258,11 @@ void ipath_training_changed(struct ipath_chip_port *port)
 	mutex_unlock(&training->mutex);
 }
 
+bool ipath_training_is_up(struct ipath_chip_port *port)
+{
+	return is_in(port_read(port, PORT_LINK_STATUS), TRAINING_UP | TRAINING_RECOVERY);
+}
+
 /* @tuning is NULL for an empty cage. */
 void ipath_training_cable(struct ipath_chip_port *port, const struct ipath_tuning *tuning)
 {
@@ -259,7 +278,7 @@ void ipath_training_cable(struct ipath_chip_port *port, const struct ipath_tunin
 	if (training->tuned != was_tuned && !training->stopped)
 		command(port, 0, training->wanted);
 
-	/* A cable that was swapped quickly has trained on its forerunner's settings. */
+	/* A link that is up has trained on the earlier settings. */
 	status = training->status;
 	if (tuning && was_tuned && is_in(status, TRAINING_UP))
 		port_write(port, PORT_EMPHASIS, EMPHASIS_FORCED |
@@ -285,7 +304,6 @@ void ipath_training_prepare(struct ipath_chip_port *port)
 	training->resting = false;
 	training->stopped = false;
 	training->chasing_since = 0;
-	note_counts_at_down(port);
 
 	write_link(port, port->link);
 	port_write(port, PORT_EMPHASIS, EMPHASIS_FROM_TABLES);

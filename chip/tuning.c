@@ -13,8 +13,8 @@
 #define QUIETER(steps)		((steps) << 14)
 
 /* The board's own traces lose the least; a cable that names no loss is taken for 5 m. */
-#define LEAST_DB		2
-#define MOST_DB			16
+#define LEAST_DB		IPATH_LEAST_LOSS_DB
+#define MOST_DB			IPATH_MOST_LOSS_DB
 #define UNNAMED_DB		11
 #define LONG_CABLE_DB		10
 
@@ -118,19 +118,26 @@ static unsigned int loss(const struct ipath_cable *cable, unsigned int speed)
 	return UNNAMED_DB;
 }
 
-/* @cable is NULL for a module that does not answer. */
-void ipath_tuning_choose(const struct ipath_cable *cable, struct ipath_tuning *tuning)
+bool ipath_cable_is_copper(const struct ipath_cable *cable)
 {
-	const struct known_cable *known = cable ? find_known(cable) : NULL;
+	return is_one_of(cable, COPPER);
+}
+
+/* @cable is NULL for a module that does not answer. A @loss_override of 0 is none. */
+void ipath_tuning_choose(const struct ipath_cable *cable, u8 loss_override,
+			 struct ipath_tuning *tuning)
+{
+	const struct known_cable *known = cable && !loss_override ? find_known(cable) : NULL;
+	u8 copper_loss = cable && ipath_cable_is_copper(cable) ? cable->loss_db[1] : 0;
 	unsigned int speed;
 
 	for (speed = 0; speed < ARRAY_SIZE(tuning->emphasis); speed++)
 		tuning->emphasis[speed] = known ? known->emphasis[speed] :
-					  ipath_tuning_for_loss(speed, loss(cable, speed));
+			ipath_tuning_for_loss(speed, loss_override ?: loss(cable, speed));
 
 	if (cable && is_one_of(cable, RETIMES_THEIR_SIGNAL))
 		tuning->equaliser = EQUALISER_NONE;
-	else if (cable && is_one_of(cable, COPPER) && cable->loss_db[1] >= LONG_CABLE_DB)
+	else if ((loss_override ?: copper_loss) >= LONG_CABLE_DB)
 		tuning->equaliser = EQUALISER_LONG_CABLE;
 	else
 		tuning->equaliser = EQUALISER_USUAL;

@@ -35,6 +35,7 @@ install-driver:
 	install -m 644 packaging/dkms.conf "$(source)"
 	install -D -m 644 packaging/76-ib-ipath.rules "$(rule)"
 	install -D -m 644 packaging/ib-ipath.conf "$(order)"
+	install -D -m 644 -t "$(prefix)/share/ib-ipath" packaging/openmpi-mca-params.conf
 	install -D -t "$(prefix)/bin" tools/ipath-report
 	install -D -m 644 -t "$(prefix)/share/man/man1" packaging/man/ipath-report.1
 	install -D -m 644 -t "$(prefix)/share/man/man4" packaging/man/ib_ipath.4
@@ -52,7 +53,7 @@ install-tools:
 	install -D -m 644 -t "$(prefix)/share/doc/ipath-lab" Documentation/*.rst Documentation/*.svg
 
 uninstall:
-	rm -rf "$(source)" "$(lab)" "$(prefix)/share/doc/ipath-lab"
+	rm -rf "$(source)" "$(lab)" "$(prefix)/share/ib-ipath" "$(prefix)/share/doc/ipath-lab"
 	rm -f "$(rule)" "$(order)" "$(prefix)/share/man/man4/ib_ipath.4"
 	for name in ipath-diag ipath-lab ipath-report; do \
 		rm -f "$(prefix)/bin/$$name" "$(prefix)/share/man/man1/$$name.1"; \

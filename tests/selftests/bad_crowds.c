@@ -203,6 +203,65 @@ CASE(turns, silent_peers)
 	expect_service(NULL, NULL);
 }
 
+/* Each always has a request in flight, and they outnumber the packets of a peer's budget. */
+CASE(link, small_requests_leave_room_for_large)
+{
+	struct crowd *small;
+	double start;
+
+	new_pair(IBV_QPT_RC);
+	small = crowd_connect(512, 4);
+	new_bulk_pair(IBV_QPT_RC, TIMEOUT_NEVER);
+	a->init.send_cq = small->cq;
+	pair_connect(a, b);
+	fabric("@:2 rate 200000");
+	start_crowd(small, 4, IBV_WR_RDMA_WRITE, 64);
+
+	post(a, IBV_WR_RDMA_WRITE, 4 * KIB);
+	for (start = seconds(); crowd_next(small, true);)
+		check(seconds() - start < PATIENCE);
+}
+
+/* Admitted three at a time, and each time waited for in vain, they would take 27 s. */
+CASE(link, crowd_of_silent_readers_passes_quickly)
+{
+	struct crowd *unheard;
+	double start;
+
+	new_pair(IBV_QPT_RC);
+	a->size = b->size = 128 * MTU;
+	unheard = crowd_connect(2048, 1);
+	for (int i = 0; i < unheard->count; i++)
+		check_eq(end_modify(&unheard->receivers[i], IBV_QPS_RESET, 0), 0);
+	connected_pair(IBV_QPT_RC);
+	start_crowd(unheard, 1, IBV_WR_RDMA_READ, 128 * MTU);
+
+	start = seconds();
+	transfer(a, IBV_WR_RDMA_WRITE, 4 * KIB);
+	printf("# waited: %.0f ms behind silent readers\n", (seconds() - start) * 1e3);
+	check(seconds() - start < 15);
+}
+
+/* A window for each QP would let all 4,096 packets go. */
+CASE(link, flight_to_one_peer_is_bounded)
+{
+	uint64_t sent = fabric_counter("packets_sent");
+	struct crowd *unheard;
+
+	new_bulk_pair(IBV_QPT_RC, TIMEOUT_NEVER);
+	unheard = crowd_connect(32, 8);
+	for (int i = 0; i < unheard->count; i++)
+		check_eq(end_modify(&unheard->receivers[i], IBV_QPS_RESET, 0), 0);
+	start_crowd(unheard, 8, IBV_WR_RDMA_WRITE, TURN);
+
+	/* This waits its turn, so the crowd has had its own. */
+	new_bulk_pair(IBV_QPT_RC, TIMEOUT_NEVER);
+	pair_connect(a, b);
+	transfer(a, IBV_WR_RDMA_WRITE, TURN / 2);
+	settle();
+	check(fabric_counter("packets_sent") - sent < 2048);
+}
+
 /* One of the SRQ's QPs has taken a receive for a message that never ends. */
 CASE(link, shared_srq_and_cq)
 {

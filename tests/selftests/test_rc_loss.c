@@ -251,4 +251,88 @@ CASE(loss, senders_wait_for_credits)
 	send_through_shortage("@:1 credits", TIMEOUT_STALLED);
 }
 
+/* The chip stores the headers of the next eight packets, and that is all that follows. */
+CASE(loss, eager_overflow_needs_no_timeout)
+{
+	static const enum ibv_wr_opcode ops[] = { IBV_WR_SEND, IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ };
+
+	connected_pair(IBV_QPT_RC);
+	for_each_item(op, ops) {
+		uint64_t overflows = fabric_counter("eager_overflows");
+
+		note("opcode %d", *op);
+		fabric("machine eager-overflow");
+		transfer(a, *op, 8 * MTU);
+		check_eq(fabric_counter("eager_overflows"), overflows + 8);
+	}
+}
+
+/* The repeat comes after 2 s, and a timeout would after 9. All QPs wait at once. */
+CASE(loss, end_of_a_burst_is_repeated_early)
+{
+	static const struct {
+		enum ibv_wr_opcode op;
+		unsigned int lost, count;
+	} losses[] = {
+		{ IBV_WR_SEND, SEND_LAST, 1 },
+		{ IBV_WR_RDMA_WRITE, ACKNOWLEDGE, 1 },
+		{ IBV_WR_RDMA_READ, READ_REQUEST, 1 },
+		{ IBV_WR_RDMA_READ, READ_LAST, 1 },
+		/* The NAK has the first packet sent again, and that is lost too. */
+		{ IBV_WR_RDMA_WRITE, WRITE_FIRST, 2 },
+	};
+	uint64_t timeouts = counter(1, "timeouts");
+	struct end *ends[COUNT(losses)];
+
+	for (size_t i = 0; i < COUNT(losses); i++) {
+		new_pair(IBV_QPT_RC);
+		a->attr.timeout = 21;
+		a->attr.retry_cnt = 1;
+		pair_connect(a, b);
+		ends[i] = a;
+		fabric("@:%d hit drop %u 1 %u", sender_of(losses[i].lost), RC | losses[i].lost,
+		       losses[i].count);
+		HERE(transfer_start(a, &(struct work){ losses[i].op, .length = LENGTH }));
+		HERE(fabric_await_hits());
+	}
+	for (size_t i = 0; i < COUNT(losses); i++) {
+		note("loss %zu", i);
+		HERE(transfer_finish(ends[i], &(struct work){ losses[i].op, .length = LENGTH }));
+	}
+	settle();
+	check_eq(counter(1, "timeouts"), timeouts);
+}
+
+/* Of 300 packets, which are three requests. Each loss is at the edge of one. */
+CASE(loss, long_read_goes_in_parts)
+{
+	static const unsigned int lost[] = { READ_REQUEST, READ_FIRST, READ_LAST };
+	const uint32_t length = 300 * MTU - 3;
+
+	for (int depth = 1; depth <= 2; depth++) {
+		struct packet p;
+		int requests = 0;
+
+		new_pair(IBV_QPT_RC);
+		a->size = b->size = 301 * MTU;
+		a->attr.max_rd_atomic = depth;
+		b->attr.max_dest_rd_atomic = depth;
+		pair_connect(a, b);
+		trace_start();
+		transfer(a, IBV_WR_RDMA_READ, length);
+		for (; trace_take(b->qp->qp_num, &p); requests++)
+			check_eq(p.dma_length, MIN(128 * MTU, length - requests * 128 * MTU));
+		check_eq(requests, 3);
+
+		a->attr.timeout = TIMEOUT_LOSSY;
+		pair_reconnect(a, b);
+		for_each_item(operation, lost) {
+			note("depth %d, opcode %u", depth, *operation);
+			fabric_hit(sender_of(*operation), "drop", RC | *operation, 2);
+			transfer(a, IBV_WR_RDMA_READ, length);
+			HERE(fabric_await_hits());
+		}
+	}
+}
+
 TEST_HARNESS_MAIN

@@ -96,6 +96,46 @@ CASE(stalled, reset_and_destruction_spare_the_others)
 	}
 }
 
+/* A halt rewinds the ring, so its descriptors are used up to just before their end. */
+CASE(stalled, error_at_the_rings_end_spares_the_others)
+{
+	struct end *filler = new_sender(IBV_QPT_UD);
+
+	stop_among_others(IBV_QPT_UD, IBV_QPS_ERR);
+	for (int i = 0; i < 432; i++) {
+		post(filler, IBV_WR_SEND, SLOT);
+		expect_send(filler, IBV_WC_SUCCESS);
+	}
+	stop_among_others(IBV_QPT_UD, IBV_QPS_ERR);
+}
+
+/* This much holds on a chip that loses what it has fetched, or halts only with a discard. */
+CASE(stalled, error_flushes_and_rc_loses_nothing)
+{
+	struct end *other = new_sender(IBV_QPT_RC), *stopped;
+
+	other->attr.timeout = TIMEOUT_LOSSY;
+	pair_reconnect(other, other->peer);
+	stopped = new_sender(IBV_QPT_RC);
+	trace_start();
+	fabric("@:1 credits hold");
+	for (int i = 0; i < SLOTS; i++) {
+		post(other, IBV_WR_RDMA_WRITE, SLOT, i * SLOT, i * SLOT);
+		post(stopped, IBV_WR_RDMA_WRITE, SLOT, i * SLOT, i * SLOT);
+	}
+
+	check_eq(end_modify(stopped, IBV_QPS_ERR, 0), 0);
+	memset(stopped->buffer, 0, stopped->size);
+	for (int i = 0; i < SLOTS; i++)
+		expect_send(stopped, IBV_WC_WR_FLUSH_ERR);
+
+	fabric("@:1 credits release");
+	for (int i = 0; i < SLOTS; i++)
+		expect_send(other, IBV_WC_SUCCESS);
+	expect_bytes(other->peer->buffer, other->buffer, SLOTS * SLOT);
+	expect_no_packet_of_zeros(stopped);
+}
+
 /* Some have left, the chip has not said how many, and none may go twice. */
 CASE(stalled, error_on_a_link_that_moves)
 {

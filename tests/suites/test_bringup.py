@@ -31,11 +31,12 @@ CLOCK_ERROR = 0.95
 Event = collections.namedtuple("Event", "ms what words")
 
 
-def cable(technology, loss=(0, 0), oui="123456", part="LAB"):
+def cable(technology, loss=(0, 0), oui="123456", part="LAB", metres=0, serial=b""):
     """Return the upper page of a QSFP module, in hexadecimal."""
-    page = (bytes([0x0d]) + bytes(18) + bytes([technology << 4]) + b"MODEL".ljust(16) + b"\x07" +
-            bytes.fromhex(oui) + part.encode().ljust(16) + b"01" + bytes(loss) + bytes(3))
-    return (page + bytes([sum(page) % 256])).hex()
+    page = (bytes([0x0d]) + bytes(17) + bytes([metres, technology << 4]) + b"MODEL".ljust(16) +
+            b"\x07" + bytes.fromhex(oui) + part.encode().ljust(16) + b"01" + bytes(loss) +
+            bytes(3))
+    return (page + bytes([sum(page) % 256]) + bytes(4) + serial.ljust(16)).hex()
 
 
 def listed_differences():
@@ -166,6 +167,13 @@ class BesideQib(ChipCase):
                             for node in (OURS, QIB))
             self.assertGreater(len(theirs), 150)
             self.assertEqual(ours, theirs)
+
+    def test_1_the_links_mode_is_set_while_it_is_in_reset(self):
+        for node in OURS, QIB:
+            events = self.at_boot[node]
+            first = next(event for event in events if event.what == "port1 mode" or
+                         (event.what == "port1 link" and int(event.words[0], 16) & LINK_ON))
+            self.assertEqual(first.what, "port1 mode")
 
     def test_2_the_serdes_gets_its_time(self):
         for node in self.timed:
@@ -482,6 +490,8 @@ class OneCardOnDebug(OneCard):
     def test_a_chip_that_was_left_frozen_is_reset(self):
         self.sh(["rmmod", "ib_ipath"])
         self.lab.control("machine memory-error")
+        self.lab.control("silicon slow-reset")
+        self.addCleanup(self.lab.control, "silicon usual")
         self.journal(0)
         self.sh(["modprobe", "ib_ipath"])
         reset, *following = self.journal(0)

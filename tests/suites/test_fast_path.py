@@ -24,6 +24,16 @@ def in_driver(counts):
 class Counters(LabCase):
     seconds = 30
 
+    @classmethod
+    def setUpClass(cls):
+        """A silent module is read a second time, through the registers. Its files wait for that."""
+        super().setUpClass()
+        for node in 0, 1:
+            journal = []
+            cls().wait_until(lambda: journal.extend(cls.lab.control(f"@{node} journal")) or
+                             "".join(journal).count("module selected") > 1, "it was read again")
+            cls.lab.run("cat /sys/class/infiniband/ipath0/ports/1/cable/vendor", node)
+
     def run_counted(self, program, size, messages, *words):
         """Return node1's counts. ib_core's MADs go by PIO, and take no other register write."""
         def read(node):

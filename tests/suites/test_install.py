@@ -91,7 +91,9 @@ class Report(LabCase):
     def test_with_and_without_the_driver(self):
         report = self.sh(["tools/ipath-report"])
         for wanted in ("DRIVER=ib_ipath", "==== 1 cards", "state:4: ACTIVE", "port_xmit_data:",
-                       "retransmits:", "(lspci is not installed)", "Linux version"):
+                       "retransmits:", "icrc_errors:", "bus_stalls:", "serial:MODEL",
+                       "loss_override:auto", "brightness:0", "link up, 4X QDR",
+                       "(lspci is not installed)", "Linux version"):
             self.assertIn(wanted, report)
         report = self.sh("rmmod ib_ipath; tools/ipath-report")
         self.assertNotIn("DRIVER=ib_ipath", report)

@@ -135,8 +135,13 @@ class Soak(LabCase):
         self.succeed([self.lab.start(["rmmod", "ib_ipath"], node) for node in range(NODES)])
 
 
+class SoakOnAnotherChip(Soak):
+    options = cluster(silicon="random,seed=5", timing="strict")
+    long = True
+
+
 class SoakOnDebug(Soak):
-    options = cluster(kernel="debug")
+    options = cluster(kernel="debug", silicon="random,seed=2", timing="strict")
     seconds = 2000
     duration = 1800
     seed = 2

@@ -184,6 +184,20 @@ def alone(results: Results) -> None:
         results.measure("memcpy in a guest", partial(samples.copy_rate, lab))
 
 
+def strict(results: Results) -> None:
+    """Patient timing loses nothing. A guest receives far more slowly than the strict wire sends."""
+    with running(IPATH.changed(nodes=4)) as (lab,):
+        results.begin("strict", "strict", "patient")
+        for title, program, qps, clients in (("one sender", "ib_write_bw", 4, 1),
+                                             ("three senders", "ib_write_bw", 4, 3),
+                                             ("READs on 16 QPs", "ib_read_bw", 16, 1)):
+            words = [program, "--size=1048576", "--mtu=4096", f"--qp={qps}", "--tx-depth=4",
+                     "--duration=4", "--margin=1"]
+            results.measure(title, partial(samples.crowded, lab, "strict", words, clients),
+                            partial(samples.crowded, lab, "patient", words, clients),
+                            {BANDWIDTH: Target(least=0.8)})
+
+
 def sizes(results: Results) -> None:
     sweep: dict[Measure, dict[str, Target]] = {
         Measure(program, size, min(most, SWEEP_BYTES // size // divisor), figure): {}
@@ -196,5 +210,5 @@ def sizes(results: Results) -> None:
 
 COMPARISONS: dict[str, Callable[[Results], None]] = {
     function.__name__: function
-    for function in (qib, costs, verbs, rxe, workloads, scale, alone, sizes)
+    for function in (qib, costs, verbs, rxe, workloads, scale, alone, strict, sizes)
 }

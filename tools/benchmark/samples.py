@@ -53,7 +53,8 @@ def _chip_counts(lab: Lab) -> collections.Counter[str]:
 
 
 @contextlib.contextmanager
-def _pair(lab: Lab, words: Sequence[str], port: int = 18515) -> Iterator[list[Job]]:
+def _pair(lab: Lab, words: Sequence[str], port: int = 18515,
+          client: int = 1) -> Iterator[list[Job]]:
     """Start a program of perftest's at both ends. What is left of it ends with the block."""
     words = [*words, *perftest.OPTIONS, f"--port={port}"]
     jobs = [lab.start(words, 0)]
@@ -64,7 +65,7 @@ def _pair(lab: Lab, words: Sequence[str], port: int = 18515) -> Iterator[list[Jo
         probe.kill()
         if jobs[0].ended:
             finish(jobs[0])
-        jobs.append(lab.start([*words, "node0"], 1))
+        jobs.append(lab.start([*words, "node0"], client))
         yield jobs
     finally:
         for job in jobs:
@@ -93,6 +94,16 @@ def timed(lab: Lab, words: Sequence[str], figure: str, messages: int = 0) -> Sam
         moved = _chip_counts(lab) - before
         sample.update({name: moved[counter] / messages for name, counter in CHIP_COUNTS.items()})
     return sample
+
+
+def crowded(lab: Lab, timing: str, words: Sequence[str], clients: int) -> Sample:
+    """The bandwidth that so many nodes have together, with node0 as their server."""
+    lab.control(f"timing {timing}")
+    with contextlib.ExitStack() as stack:
+        pairs = [stack.enter_context(_pair(lab, words, 18515 + node, node))
+                 for node in range(1, clients + 1)]
+        rates = [_row(jobs).figure(perftest.AVERAGE_BANDWIDTH) for jobs in pairs]
+    return None if None in rates else {BANDWIDTH: sum(filter(None, rates))}
 
 
 def _await_packets(lab: Lab, packets: int, jobs: list[Job]) -> None:

@@ -15,8 +15,8 @@
 #define QUEUE_DEPTH	64
 #define IMMEDIATE	0x01020304u
 
-/* 69 s, more than our patience: no retry can hide a packet that a driver loses. */
-#define TIMEOUT_NEVER	24
+/* A quarter is 69 s, more than our patience: no repeat can hide a packet that a driver loses. */
+#define TIMEOUT_NEVER	26
 
 /* 0.54 s, and over 4 s with all retries: long enough for a starved guest. */
 #define TIMEOUT_LOSSY	17
