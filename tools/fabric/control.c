@@ -2,7 +2,7 @@
 /*
  * The control sockets, through which the lab and programs in the guests read counters and cause
  * trouble. A command is one line; its answer ends with a line `ok` or `error: cause`.
- * Documentation/model.rst lists the commands.
+ * Documentation/model.rst and topology.rst list the commands.
  */
 #include <ctype.h>
 #include <stdio.h>
@@ -10,9 +10,7 @@
 #include <strings.h>
 
 #include "control.h"
-#include "switch/switch.h"
 
-#define SPACES		" \t\r"
 /* The longest packet in hexadecimal, with a space after each byte. */
 #define MAX_LINE	(4 * PACKET_MAX)
 
@@ -50,7 +48,7 @@ int find_word(const char *word, const char *const *choices, int count)
 }
 
 /* Parses a last word that is one of two. */
-static bool either(struct request *request, const char *yes, const char *no, bool *value)
+bool either(struct request *request, const char *yes, const char *no, bool *value)
 {
 	int choice = find_word(next_word(request), (const char *[]){ no, yes }, 2);
 
@@ -95,38 +93,6 @@ static bool do_counters(struct request *request)
 		for_each_port(port, chip)
 			hits_pending += injector_hits_pending(&port->injector);
 	stream_printf(request->answer, "hits_pending %llu\n", hits_pending);
-	return true;
-}
-
-static bool needs_card(struct request *request)
-{
-	return request->chip || refuse(&request->cause, "node%u has no card", request->node);
-}
-
-/* Takes what follows the @ of a target, or NULL for the default. */
-static bool choose_target(struct request *request, char *target)
-{
-	char *colon = target ? strchr(target, ':') : NULL;
-	u64 node = request->node, port = 1, ports;
-
-	request->has_target = target;
-	request->has_port = colon;
-	if (colon)
-		*colon = '\0';
-	if (target && target != colon && !parse_number(target, 0, fabric->node_count - 1, &node))
-		return refuse(&request->cause, "there is no node '%.20s'", target);
-	request->node = node;
-	request->chip = fabric->chips[node][0];
-	if (!request->chip)
-		return !colon || needs_card(request);
-
-	/* A node's ports are numbered through all its cards. */
-	ports = request->chip->port_count;
-	if (colon && (!parse_number(colon + 1, 1, MAX_CARDS * ports, &port) ||
-		      !fabric->chips[node][(port - 1) / ports]))
-		return refuse(&request->cause, "node%llu has no port '%.20s'", node, colon + 1);
-	request->chip = fabric->chips[node][(port - 1) / ports];
-	request->port = &request->chip->ports[(port - 1) % ports];
 	return true;
 }
 
@@ -190,89 +156,6 @@ static bool do_hit(struct request *request)
 		return false;
 	return injector_add_hit(&request->port->injector, &hit) ||
 	       refuse(cause, "the port already has %d hits pending", MAX_HITS);
-}
-
-static bool move_cable(struct request *request)
-{
-	struct request far = { .node = request->node };
-	char *target = next_word(request);
-
-	if (!target || target[0] != '@')
-		return refuse(&request->cause, "expected a port, as @N:P");
-	if (!choose_target(&far, target + 1) || !needs_card(&far)) {
-		request->cause = far.cause;
-		return false;
-	}
-	if (far.port == request->port)
-		return refuse(&request->cause, "a cable needs two ports");
-	if (!at_end(request))
-		return false;
-	link_lay_cable(&request->port->link, &far.port->link);
-	return true;
-}
-
-static bool do_cable(struct request *request)
-{
-	enum { PLUG, PULL, TO };
-	int choice = find_word(next_word(request), (const char *[]){ "plug", "pull", "to" }, 3);
-	struct link *link = &request->port->link;
-
-	if (choice < 0)
-		return refuse(&request->cause, "expected pull or plug, or to and a port");
-	if (choice == TO)
-		return move_cable(request);
-	if (!at_end(request))
-		return false;
-	link->pulled = choice == PULL;
-	/* It is one cable, whichever end is named. */
-	if (link->cable)
-		link->cable->pulled = link->pulled;
-	link_update(link);
-	return true;
-}
-
-static bool do_credits(struct request *request)
-{
-	return either(request, "hold", "release", &request->port->link.starved);
-}
-
-static bool do_rate(struct request *request)
-{
-	const char *word = next_word(request);
-	u64 rate = NO_RATE_LIMIT;
-
-	if (!word || (strcasecmp(word, "off") && !parse_number(word, 0, UINT32_MAX, &rate)))
-		return refuse(&request->cause, "expected off, or bytes a second from 0 to %u",
-			      UINT32_MAX);
-	if (!at_end(request))
-		return false;
-	link_limit_rate(&request->port->link, rate);
-	return true;
-}
-
-static bool do_queue(struct request *request)
-{
-	const struct queue_stats *stats;
-	struct switch_port *out;
-	bool reset = false;
-
-	if (!fabric->has_switch)
-		return refuse(&request->cause, "there is no switch");
-	out = switch_port_of(request->port->link.cable);
-	if (!out)
-		return refuse(&request->cause, "the port is not cabled to the switch");
-	if (!either(request, "reset", "show", &reset))
-		return false;
-	if (reset) {
-		out->stats = (struct queue_stats){ .peak = out->queued };
-		return true;
-	}
-	stats = &out->stats;
-	stream_printf(request->answer, "packets %llu\nmarked %llu\n", stats->packets,
-		      stats->marked);
-	stream_printf(request->answer, "bytes %u\nmean_bytes %llu\npeak_bytes %u\n", out->queued,
-		      stats->packets ? stats->found / stats->packets : 0, stats->peak);
-	return true;
 }
 
 static bool do_buffers(struct request *request)
@@ -403,64 +286,130 @@ static bool do_restore(struct request *request)
 		for_each_port(port, chip) {
 			port->injector.hit_count = 0;
 			injector_configure(&port->injector, NULL);
-			port->link.starved = false;
 			port_link_disturb(port, TRAINING_STEADY);
-			link_limit_rate(&port->link, NO_RATE_LIMIT);
+			restore_link(&port->link);
 		}
 	}
+	for_each_topology_node(node, &fabric->topology)
+		for_each_topology_port(port, node)
+			if (node->device)
+				restore_link(port->link);
 	return true;
 }
+
+static bool do_help(struct request *request);
 
 static const struct command {
 	const char *name;
 	bool (*run)(struct request *request);
-	bool needs_card;
+	bool (*accepts_target)(struct request *request); /* NULL if any will do */
+	const char *arguments, *purpose;
 } commands[] = {
-	{ "board", do_board, true },
-	{ "buffers", do_buffers, true },
-	{ "cable", do_cable, true },
-	{ "counters", do_counters, false },
-	{ "credits", do_credits, true },
-	{ "fault", do_fault, false },
-	{ "hit", do_hit, true },
-	{ "journal", do_journal, true },
-	{ "machine", do_machine, true },
-	{ "module", do_module, true },
-	{ "queue", do_queue, true },
-	{ "rate", do_rate, true },
-	{ "registers", do_registers, true },
-	{ "restore", do_restore, false },
-	{ "send", do_send, true },
-	{ "silicon", do_silicon, false },
-	{ "timing", do_timing, false },
-	{ "trace", do_trace, true },
-	{ "training", do_training, true },
+	{ "board", do_board, needs_card, "revision NUMBER|vectors COUNT|eeprom HEX|bad-lane|mend",
+	  "Change the card for its next probe." },
+	{ "buffers", do_buffers, needs_card, "hold|release",
+	  "Keep the card's PIO buffers busy after they have sent." },
+	{ "cable", do_cable, needs_port, "pull|plug|show|to @TARGET",
+	  "Pull or plug the port's cable, say how it is, or lay one to another port." },
+	{ "counters", do_counters, needs_node, "",
+	  "Print the counters of the card, and of the fabric's faults." },
+	{ "credits", do_credits, needs_port, "hold|release",
+	  "Give the port no credits, so that its data packets wait." },
+	{ "errors", do_errors, needs_port, "COUNTER=VALUE...",
+	  "Set the port's error counters, named as by perfquery: SymbolErrorCounter=7." },
+	{ "fault", do_fault, needs_node, "KEY=VALUE,...|off",
+	  "Random faults: drop, duplicate, reorder, corrupt, delay; delay_us, seed, management." },
+	{ "help", do_help, NULL, "[COMMAND]",
+	  "List the commands, or show one." },
+	{ "hit", do_hit, needs_card,
+	  "drop|duplicate|reorder|corrupt|delay OPCODE|any NTH [COUNT] | off",
+	  "Strike the NTH packet with that opcode that the port sends from now on." },
+	{ "journal", do_journal, needs_card, "",
+	  "Print and clear the card's steps of bring-up." },
+	{ "machine", do_machine, needs_card, "FAULT",
+	  "Cause a fault in the card, such as freeze or sdma-halt. Without one, names them all." },
+	{ "module", do_module, needs_card, "remove|silent|flat HEX|paged HEX",
+	  "Empty the port's QSFP cage, or put another module into it." },
+	{ "power", do_power, NULL, "off|on",
+	  "Fail a switch or an adapter without a guest, or start it afresh." },
+	{ "queue", do_queue, needs_port, "show|reset",
+	  "Print or reset the counters of the switch's queue towards the port." },
+	{ "rate", do_rate, needs_port, "BYTES|off",
+	  "Limit the bytes of data that the port receives in a second." },
+	{ "registers", do_registers, needs_card, "",
+	  "Print the card's registers that are not 0." },
+	{ "restore", do_restore, NULL, "",
+	  "End faults, hits, traces, holds and rate limits everywhere." },
+	{ "send", do_send, needs_card, "HEX",
+	  "Put a packet on the port's wire, from the LRH to the padded payload." },
+	{ "silicon", do_silicon, NULL, "SPEC|show",
+	  "Choose among the family of chips, or print the choice." },
+	{ "timing", do_timing, NULL, "patient|strict",
+	  "Have the model wait for a stalled guest, or for nobody." },
+	{ "trace", do_trace, needs_card, "on|off|show",
+	  "Record the packets that the card sends, or print them." },
+	{ "training", do_training, needs_card, "recover|chase|steady",
+	  "Disturb the training of the port's link, or stop doing so." },
 };
+
+static const struct command *find_command(struct request *request, const char *word)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		if (!strcasecmp(word, commands[i].name))
+			return &commands[i];
+	refuse(&request->cause, "unknown command '%.40s'; try help", word);
+	return NULL;
+}
+
+static void explain(struct stream *answer, const struct command *command)
+{
+	stream_printf(answer, "%s%s%s\n    %s\n", command->name, *command->arguments ? " " : "",
+		      command->arguments, command->purpose);
+}
+
+static bool do_help(struct request *request)
+{
+	const char *word = next_word(request);
+
+	if (word) {
+		const struct command *command = find_command(request, word);
+
+		if (!command || !at_end(request))
+			return false;
+		explain(request->answer, command);
+		return true;
+	}
+	stream_printf(request->answer,
+		      "Usage: ipath-ctl [@TARGET] COMMAND\n"
+		      "A TARGET is NODE, NODE:PORT or :PORT; the default is port 1 of this node.\n"
+		      "A NODE is a guest's number, or the name, description or GUID of a switch\n"
+		      "or an adapter. The lab's own switch is named switch.\n\n");
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		explain(request->answer, &commands[i]);
+	return true;
+}
 
 static bool execute(struct request *request)
 {
-	char *word = next_word(request), *target = NULL;
+	const struct command *command;
+	const char *word;
 
-	if (word && word[0] == '@') {
-		target = word + 1;
-		word = next_word(request);
-	}
-	if (!choose_target(request, target))
+	if (!take_target(request))
 		return false;
+	word = next_word(request);
 	if (!word)
-		return refuse(&request->cause, "no command");
-
-	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		if (!strcasecmp(word, commands[i].name))
-			return (!commands[i].needs_card || needs_card(request)) &&
-			       commands[i].run(request);
-	return refuse(&request->cause, "unknown command '%.40s'", word);
+		return refuse(&request->cause, "no command; try help");
+	command = find_command(request, word);
+	return command && (!command->accepts_target || command->accepts_target(request)) &&
+	       command->run(request);
 }
 
 static size_t received(struct stream *stream, u8 *data, size_t length)
 {
 	struct client *client = container_of(stream, struct client, stream);
-	struct request request = { .answer = stream, .rest = (char *)data, .node = client->node };
+	struct request request = {
+		.fabric = fabric, .answer = stream, .rest = (char *)data, .node = client->node,
+	};
 	u8 *end = memchr(data, '\n', length);
 	bool done;
 

@@ -208,6 +208,9 @@ void link_enqueue(struct link *link, struct packet *packet)
 /* Takes the packet. The caller has checked its credit. */
 void link_transmit(struct link *link, struct packet *packet)
 {
+	static const u8 lanes[] = {
+		[WIDTH_1X] = 1, [WIDTH_2X] = 2, [WIDTH_4X] = 4, [WIDTH_8X] = 8, [WIDTH_12X] = 12,
+	};
 	struct link *far = link->partner;
 	u64 rate;
 
@@ -217,7 +220,7 @@ void link_transmit(struct link *link, struct packet *packet)
 	}
 	rate = far->rate;
 	if (strict_timing)
-		rate = MIN(rate, LANE_RATE * link->speed * (link->width == WIDTH_4X ? 4 : 1));
+		rate = MIN(rate, LANE_RATE * link->speed * lanes[link->width]);
 	if (rate && rate != NO_RATE_LIMIT && packet_lane(packet) == LANE_DATA)
 		pace_charge(&far->pace, packet->length, rate);
 	link_enqueue(far, packet);

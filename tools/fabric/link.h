@@ -11,6 +11,8 @@ enum link_state { LINK_DOWN = 1, LINK_INIT, LINK_ARMED, LINK_ACTIVE };
 enum link_phys { PHYS_SLEEPING = 1, PHYS_POLLING, PHYS_DISABLED, PHYS_UP = 5 };
 enum { SPEED_SDR = 1, SPEED_DDR = 2, SPEED_QDR = 4, SPEED_ALL = 7 };
 enum { WIDTH_1X = 1, WIDTH_4X = 2, WIDTH_ALL = 3 };
+/* Only a switch's ports, and adapters without a guest, have these. */
+enum { WIDTH_8X = 4, WIDTH_12X = 8, WIDTH_2X = 16 };
 
 /* VL15 has a buffer of its own and needs no credits. All data VLs share the other. */
 enum lane { LANE_MANAGEMENT, LANE_DATA, LANES };

@@ -17,7 +17,8 @@
 
 static int epoll_fd;
 static struct task *tasks;
-static struct timer *timers; /* earliest first */
+/* A pairing heap with the earliest at its root: every link of a large fabric trains at once. */
+static struct timer *timers;
 static struct watch alarm_watch;
 static u64 alarm_due;
 static bool stopped;
@@ -54,28 +55,69 @@ void loop_add_task(struct task *task)
 	*last = task;
 }
 
+static void put_timer(struct timer **place, struct timer *timer)
+{
+	*place = timer;
+	if (timer)
+		timer->place = place;
+}
+
+/* Makes one heap of two, and returns its root, whose `next` and `place` are the caller's to set. */
+static struct timer *meld(struct timer *a, struct timer *b)
+{
+	if (!a || !b)
+		return a ?: b;
+	if (b->due < a->due)
+		return meld(b, a);
+	put_timer(&b->next, a->child);
+	put_timer(&a->child, b);
+	return a;
+}
+
+/* In pairs first, which is what keeps the heap's cost logarithmic. */
+static struct timer *meld_siblings(struct timer *first)
+{
+	struct timer *pairs = NULL, *root = NULL;
+
+	while (first) {
+		struct timer *rest = first->next ? first->next->next : NULL;
+		struct timer *pair = meld(first, first->next);
+
+		pair->next = pairs;
+		pairs = pair;
+		first = rest;
+	}
+	while (pairs) {
+		struct timer *rest = pairs->next;
+
+		root = meld(root, pairs);
+		pairs = rest;
+	}
+	return root;
+}
+
+static void add_timers(struct timer *heap)
+{
+	put_timer(&timers, meld(timers, heap));
+	if (timers)
+		timers->next = NULL;
+}
+
 void timer_stop(struct timer *timer)
 {
-	struct timer **place = &timers;
-
 	if (!timer->due)
 		return;
-	while (*place != timer)
-		place = &(*place)->next;
-	*place = timer->next;
+	put_timer(timer->place, timer->next);
+	add_timers(meld_siblings(timer->child));
 	timer->due = 0;
 }
 
 void timer_start(struct timer *timer, u64 delay)
 {
-	struct timer **place = &timers;
-
 	timer_stop(timer);
 	timer->due = clock_now() + delay;
-	while (*place && (*place)->due <= timer->due)
-		place = &(*place)->next;
-	timer->next = *place;
-	*place = timer;
+	timer->child = NULL;
+	add_timers(timer);
 }
 
 static bool run_timers(u64 now)

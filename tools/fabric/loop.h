@@ -13,7 +13,8 @@ struct watch {
 };
 
 struct timer {
-	struct timer *next;
+	/* In the heap: its first child, its next sibling, and the pointer that leads to it */
+	struct timer *child, *next, **place;
 	u64 due; /* 0 while stopped */
 	void (*expired)(struct timer *timer);
 };

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * ipath-fabric: the cards, cables and switch of one lab, in one process. This file reads the
- * command line, builds the nodes and lays the cables. The process lives as long as its standard
- * input is open, so it cannot outlast whoever started it.
+ * ipath-fabric: the cards, cables and switches of one lab, in one process. This file reads the
+ * command line and starts the parts. The process lives as long as its standard input is open, so
+ * it cannot outlast whoever started it.
  */
 #include <errno.h>
 #include <getopt.h>
@@ -13,18 +13,18 @@
 #include <unistd.h>
 
 #include "fabric.h"
-#include "switch/switch.h"
 
 static const char usage[] =
-	"usage: ipath-fabric --dir RUN [--cards N] [--ports 1|2] [--switch] [--pcap FILE]\n"
-	"                    [--silicon SPEC] [--timing patient|strict] NODE...\n"
+	"usage: ipath-fabric --dir RUN [--cards N] [--ports 1|2] [--switch | --topology FILE]\n"
+	"                    [--pcap FILE] [--silicon SPEC] [--timing patient|strict] NODE...\n"
 	"       ipath-fabric --check-fault SPEC | --check-silicon SPEC\n"
+	"       ipath-fabric --check-topology FILE [--cards N] [--ports 1|2] [NODE...]\n"
 	"NODE is pci, or none for a node without a card.\n";
 
 struct options {
-	const char *dir, *pcap;
-	u64 cards, ports;
-	bool has_switch;
+	const char *dir, *pcap, *topology;
+	struct guests guests;
+	bool has_switch, only_check;
 };
 
 static _Noreturn void check_fault(const char *text)
@@ -46,12 +46,20 @@ static void choose_silicon(const char *text)
 		die("%s", cause.text);
 }
 
+static void add_guest(struct guests *guests, const char *kind)
+{
+	if (strcmp(kind, "pci") && strcmp(kind, "none"))
+		die("a node is pci or none, not '%s'", kind);
+	guests->has_cards[guests->count++] = !strcmp(kind, "pci");
+}
+
 static void parse_options(int argc, char **argv, struct options *options)
 {
 	static const struct option known[] = {
 		{ "cards", required_argument, NULL, 'n' },
 		{ "check-fault", required_argument, NULL, 'f' },
 		{ "check-silicon", required_argument, NULL, 'I' },
+		{ "check-topology", required_argument, NULL, 'O' },
 		{ "dir", required_argument, NULL, 'd' },
 		{ "help", no_argument, NULL, 'h' },
 		{ "pcap", required_argument, NULL, 'c' },
@@ -59,8 +67,10 @@ static void parse_options(int argc, char **argv, struct options *options)
 		{ "silicon", required_argument, NULL, 'i' },
 		{ "switch", no_argument, NULL, 's' },
 		{ "timing", required_argument, NULL, 't' },
+		{ "topology", required_argument, NULL, 'o' },
 		{},
 	};
+	u64 cards = 1, ports = 1;
 	int option;
 
 	while ((option = getopt_long(argc, argv, "", known, NULL)) != -1) {
@@ -83,11 +93,16 @@ static void parse_options(int argc, char **argv, struct options *options)
 			options->pcap = optarg;
 			break;
 		case 'n':
-			if (!parse_number(optarg, 1, MAX_CARDS, &options->cards))
+			if (!parse_number(optarg, 1, MAX_CARDS, &cards))
 				die("--cards must be from 1 to %d, not '%s'", MAX_CARDS, optarg);
 			break;
+		case 'O':
+		case 'o':
+			options->only_check |= option == 'O';
+			options->topology = optarg;
+			break;
 		case 'p':
-			if (!parse_number(optarg, 1, MAX_PORTS, &options->ports))
+			if (!parse_number(optarg, 1, MAX_PORTS, &ports))
 				die("--ports must be 1 or 2, not '%s'", optarg);
 			break;
 		case 's':
@@ -102,10 +117,15 @@ static void parse_options(int argc, char **argv, struct options *options)
 			exit(2);
 		}
 	}
-	if (!options->dir)
+	if (!options->dir && !options->only_check)
 		die("--dir is missing; try --help");
-	if (optind == argc || argc - optind > MAX_NODES)
+	if (options->has_switch && options->topology)
+		die("--topology brings its own switches, so it cannot go with --switch");
+	if ((optind == argc && !options->only_check) || argc - optind > MAX_NODES)
 		die("there must be 1 to %d nodes", MAX_NODES);
+	options->guests = (struct guests){ .cards = cards, .ports = ports };
+	while (optind < argc)
+		add_guest(&options->guests, argv[optind++]);
 }
 
 void node_listen(unsigned int node, const char *suffix, void (*accepted)(void *owner, int fd),
@@ -117,50 +137,17 @@ void node_listen(unsigned int node, const char *suffix, void (*accepted)(void *o
 	listen_on(name, accepted, owner);
 }
 
-static void build_node(struct fabric *fabric, const char *kind, const struct options *options)
+static void print_size(const struct topology *topology)
 {
-	unsigned int node = fabric->node_count++;
+	unsigned int nodes[NODE_TYPES] = {}, ends = 0;
 
-	if (!strcmp(kind, "none"))
-		return;
-	if (strcmp(kind, "pci"))
-		die("a node is pci or none, not '%s'", kind);
-	for (unsigned int card = 0; card < options->cards; card++) {
-		fabric->chips[node][card] = chip_new(node, card, options->ports);
-		vfio_user_start(fabric->chips[node][card]);
+	for_each_topology_node(node, topology) {
+		nodes[node->type]++;
+		for_each_topology_port(port, node)
+			ends += !!port->far;
 	}
-}
-
-static void cable_to_switch(const struct fabric *fabric, const struct options *options)
-{
-	unsigned int count = fabric->node_count * options->cards * options->ports;
-	struct ib_switch *sw;
-
-	if (count > SWITCH_MAX_PORTS)
-		die("the switch has %d ports, not %u", SWITCH_MAX_PORTS, count);
-	sw = switch_new(count);
-	for_each_chip(chip, fabric) {
-		unsigned int first = (chip->node * options->cards + chip->card) * options->ports + 1;
-
-		for_each_port(port, chip)
-			link_lay_cable(&port->link, &sw->ports[first + port->index].link);
-	}
-}
-
-/* Two cards port to port; one card from its first port to its last. */
-static void cable_directly(const struct fabric *fabric, unsigned int ports)
-{
-	struct chip *cards[MAX_NODES * MAX_CARDS];
-	unsigned int count = 0;
-
-	for_each_chip(chip, fabric)
-		cards[count++] = chip;
-	if (count > 2)
-		die("more than two cards need --switch");
-	if (count == 1)
-		link_lay_cable(&cards[0]->ports[0].link, &cards[0]->ports[ports - 1].link);
-	for (unsigned int i = 0; count == 2 && i < ports; i++)
-		link_lay_cable(&cards[0]->ports[i].link, &cards[1]->ports[i].link);
+	printf("switches %u\nadapters %u\nrouters %u\nports %u\ncables %u\n", nodes[NODE_SWITCH],
+	       nodes[NODE_ADAPTER], nodes[NODE_ROUTER], topology->port_count, ends / 2);
 }
 
 static void stdin_ready(struct watch *watch)
@@ -187,9 +174,17 @@ int main(int argc, char **argv)
 {
 	static struct watch lifeline = { STDIN_FILENO, stdin_ready };
 	static struct fabric fabric;
-	struct options options = { .cards = 1, .ports = 1 };
+	struct options options = {};
 
 	parse_options(argc, argv, &options);
+	if (options.topology) {
+		topology_read(&fabric.topology, options.topology);
+		seat_guests(&fabric.topology, options.topology, &options.guests);
+	}
+	if (options.only_check) {
+		print_size(&fabric.topology);
+		return 0;
+	}
 	signal(SIGPIPE, SIG_IGN);
 	raise_descriptor_limit();
 	loop_init();
@@ -198,13 +193,13 @@ int main(int argc, char **argv)
 	if (chdir(options.dir))
 		die_errno("cannot enter %s", options.dir);
 
-	while (optind < argc)
-		build_node(&fabric, argv[optind++], &options);
-	fabric.has_switch = options.has_switch;
-	if (fabric.has_switch)
-		cable_to_switch(&fabric, &options);
+	fabric.node_count = options.guests.count;
+	if (options.topology)
+		cable_by_topology(&fabric, &options.guests);
+	else if (options.has_switch)
+		cable_to_switch(&fabric, &options.guests);
 	else
-		cable_directly(&fabric, options.ports);
+		cable_directly(&fabric, &options.guests);
 	ethernet_start(fabric.node_count);
 	control_start(&fabric);
 

@@ -43,6 +43,19 @@ void *zalloc(size_t size)
 	return memory;
 }
 
+/* The caller owns the result. */
+char *format_string(const char *format, ...)
+{
+	va_list args;
+	char *text;
+
+	va_start(args, format);
+	if (vasprintf(&text, format, args) < 0)
+		die("out of memory");
+	va_end(args);
+	return text;
+}
+
 /* Decimal, or hexadecimal after 0x; no sign, no octal and nothing after the digits. */
 bool parse_number(const char *text, u64 min, u64 max, u64 *value)
 {

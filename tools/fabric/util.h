@@ -56,6 +56,7 @@ _Noreturn __printf(1, 2) void die(const char *format, ...);
 _Noreturn __printf(1, 2) void die_errno(const char *format, ...);
 
 void *zalloc(size_t size);
+__printf(1, 2) char *format_string(const char *format, ...);
 bool parse_number(const char *text, u64 min, u64 max, u64 *value);
 
 /* Why a request was refused. refuse() fills it in and returns false. */

@@ -87,6 +87,8 @@ def _parser() -> Parser:
     add("--changes", type=Path, metavar="FILE",
         help="keep what that system writes, so that the next run is a reboot")
     add("--switch", action="store_true", help="use a switch where a cable would do")
+    add("--topology", type=Path, metavar="FILE",
+        help="the fabric, as ibnetdiscover prints it or ibsim reads it")
     add("--package", dest="packages", action="append", metavar="NAME",
         help="add a Debian package to the guests; may be repeated")
     add("--share", dest="shares", action="append", type=Path, metavar="FOLDER",

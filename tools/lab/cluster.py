@@ -26,7 +26,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import TracebackType
 
-from . import changes, console, emulator, image, kernels, programs, qemu, records
+from . import changes, console, emulator, image, kernels, programs, qemu, records, topology
 from .agent import Agent, Job, Monitor, Sink, Timeout
 from .host import LabError, cache, die_with_parent, locked, say, step
 from .options import Options
@@ -304,7 +304,10 @@ class Lab:
         options = self.options
         words = [str(programs.fabric()), "--dir", ".", "--ports", str(options.ports)]
         words += ["--cards", str(options.cards), "--timing", options.timing]
-        words += ["--switch"] if options.has_switch else []
+        if options.topology:
+            words += ["--topology", str(options.topology.absolute())]
+        elif options.has_switch:
+            words += ["--switch"]
         words += ["--silicon", options.silicon] if options.silicon else []
         stream = options.pcap and options.pcap.exists() and not options.pcap.is_file()
         if options.pcap:
@@ -379,6 +382,7 @@ class Lab:
         def wait_for_ports(*words: str) -> None:
             """The guests keep this time, since they can say what is missing."""
             usual = PORT_SECONDS + PORT_SECONDS_A_NODE * self.options.nodes
+            usual += topology.extra_seconds(self.options.topology)
             self._port_seconds = math.ceil(left() if limit else min(left(), usual))
             self._step_seconds = self._port_seconds + ANSWER_GRACE
             self._everywhere(["ipath-wait", *words], "is not ready")

@@ -7,7 +7,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import debian, destinations, kbuild, kernels, programs
+from . import debian, destinations, kbuild, kernels, programs, topology
 from .host import LabError
 
 DRIVERS = ("ipath", "qib", "rxe")
@@ -57,6 +57,7 @@ class Options:
     vectors: int = MAX_VECTORS
     silicon: str | None = None
     timing: str = "patient"
+    topology: Path | None = None
 
     @property
     def drivers(self) -> list[str]:
@@ -71,6 +72,8 @@ class Options:
     def has_switch(self) -> bool:
         """All but two lone ports need a switch to be one subnet."""
         cards = sum(map(self.cards_of, range(self.nodes)))
+        if self.topology:
+            return True
         return self.switch or (cards > 0 and (self.nodes > 2 or cards * self.ports != 2))
 
     def check(self) -> None:
@@ -98,6 +101,10 @@ class Options:
         for name, spec in ("fault", self.fault), ("silicon", self.silicon):
             if spec is not None:
                 _check_spec(name, spec)
+        if self.topology and (self.switch or "rxe" in self.drivers):
+            raise LabError("--topology brings its own switches, and has no place for rxe")
+        if self.topology:
+            topology.check(self.topology, self.nodes, self.cards, self.ports)
         for package in self.packages:
             debian.check(package, self.release)
 

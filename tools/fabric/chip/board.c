@@ -111,7 +111,8 @@ void board_build(struct chip *chip)
 	memset(eeprom, 0, EEPROM_SIZE);
 	eeprom[EEPROM_VERSION] = 2;
 	eeprom[EEPROM_LENGTH] = EEPROM_SIZE;
-	put_be(eeprom + EEPROM_GUID, 8, FIRST_GUID + (chip->node << 8) + (chip->card << 4));
+	put_be(eeprom + EEPROM_GUID, 8,
+	       chip->guid ?: FIRST_GUID + (chip->node << 8) + (chip->card << 4));
 	eeprom[EEPROM_GUID_COUNT] = 1;
 	snprintf((char *)eeprom + EEPROM_SERIAL, 12, "MODEL%02u%02u", chip->card % 100,
 		 chip->node % 100);

@@ -151,6 +151,7 @@ struct chip_stats {
 struct chip {
 	unsigned int node, card, port_count, vector_count;
 	u64 revision;
+	u64 guid; /* 0 for the one that follows from the card's place */
 	struct task task;
 	struct attachment *attachment;
 	struct memory memory;

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Congestion in the switch: how long each output's queue is, the FECN mark on packets that leave a
+ * Congestion in a switch: how long each output's queue is, the FECN mark on packets that leave a
  * long one, and the agent through which a manager turns marking on. Packets wait at their inputs,
  * so an output's queue is all the unicast data, at any input, that is routed to it.
  */
-#include "switch.h"
+#include "device.h"
 
 #define ATTRIBUTE_CLASS_INFO	0x01
 #define ATTRIBUTE_INFO		0x11
@@ -26,7 +26,7 @@
 #define TIME_UNIT		1024
 
 /* The packet has joined the data inbox of @in. It remembers its output in `due`. */
-void congestion_enter(struct switch_port *in, struct switch_port *out, struct packet *packet)
+void congestion_enter(struct device_port *in, struct device_port *out, struct packet *packet)
 {
 	struct queue_stats *stats;
 
@@ -44,30 +44,30 @@ void congestion_enter(struct switch_port *in, struct switch_port *out, struct pa
 }
 
 /* What port 0 sends has never entered. */
-void congestion_leave(struct switch_port *in, const struct packet *packet)
+void congestion_leave(struct device_port *in, const struct packet *packet)
 {
 	if (in->number)
 		in->entered--;
 	if (!packet->due)
 		return;
 	in->waiting[packet->due] -= packet->length;
-	in->sw->ports[packet->due].queued -= packet->length;
+	in->device->ports[packet->due].queued -= packet->length;
 }
 
 /* The link has gone down, and its inbox with it. */
-void congestion_forget(struct switch_port *in)
+void congestion_forget(struct device_port *in)
 {
 	in->entered = 0;
-	for (unsigned int number = 1; number <= in->sw->port_count; number++) {
-		in->sw->ports[number].queued -= in->waiting[number];
+	for (unsigned int number = 1; number <= in->device->port_count; number++) {
+		in->device->ports[number].queued -= in->waiting[number];
 		in->waiting[number] = 0;
 	}
 }
 
 /* The packet is about to leave, and no longer counts as queued. */
-void congestion_mark(struct switch_port *out, struct packet *packet)
+void congestion_mark(struct device_port *out, struct packet *packet)
 {
-	const u8 *setting = out->sw->congestion;
+	const u8 *setting = out->device->congestion;
 	unsigned int threshold = setting[CS_THRESHOLD] >> 4;
 
 	if (!threshold || out->queued < (16 - threshold) * THRESHOLD_STEP || !packet->due ||
@@ -97,7 +97,7 @@ static void set_setting(u8 *setting, const u8 *wanted)
 	}
 }
 
-u16 cca_serve(struct ib_switch *sw, u8 *mad)
+u16 cca_serve(struct device *device, u8 *mad)
 {
 	u16 attribute = get_be(mad + MAD_ATTRIBUTE, 2);
 	bool set = mad[MAD_METHOD] == METHOD_SET;
@@ -110,14 +110,14 @@ u16 cca_serve(struct ib_switch *sw, u8 *mad)
 	if (get_be(mad + MAD_MODIFIER, 4))
 		return BAD_VALUE;
 	if (set)
-		set_setting(sw->congestion, data);
+		set_setting(device->congestion, data);
 
 	/* CongestionInfo stays zero: no credit starvation, and no table. */
 	memset(data, 0, MAD_SIZE - MAD_DATA);
 	if (attribute == ATTRIBUTE_SETTING)
-		memcpy(data, sw->congestion, sizeof(sw->congestion));
+		memcpy(data, device->congestion, sizeof(device->congestion));
 	else if (attribute == ATTRIBUTE_CLASS_INFO)
-		switch_class_info(mad, 0);
+		mad_class_info(mad, 0);
 	else if (attribute == ATTRIBUTE_TIME)
 		put_be(data, 4, clock_now() / TIME_UNIT);
 	return 0;

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The switch's port 0. It steps directed-route SMPs along their paths, hands requests to the
- * agents and addresses their answers, and tells the subnet manager when a link comes or goes.
+ * A device's management packets. It steps directed-route SMPs along their paths, hands requests to
+ * the agents and addresses their answers, and tells the subnet manager when a switch's link comes
+ * or goes.
  */
-#include "switch.h"
+#include "device.h"
 
 #define SMP_RETURNING		0x80 /* in the status's first byte */
 #define SMP_HOP_POINTER		6
@@ -16,7 +17,6 @@
 
 #define MAD_OFFSET		(LRH_SIZE + BTH_SIZE + DETH_SIZE)
 #define GSI_QKEY		0x80010000
-#define RESPONSE_TIME		18
 
 #define ATTRIBUTE_NOTICE	0x0002
 #define NOTICE_GENERIC_URGENT	0x81
@@ -29,11 +29,12 @@
 /* Where a MAD of ours goes. */
 struct address {
 	u16 lid, pkey;
+	u16 own_lid; /* a port may have several */
 	u8 sl;
 	u32 qpn;
 };
 
-static struct packet *wrap(const u8 *mad, u16 slid, const struct address *to)
+static struct packet *wrap(const u8 *mad, const struct address *to)
 {
 	bool smp = mad[MAD_CLASS] == CLASS_SUBNET || mad[MAD_CLASS] == CLASS_DIRECTED;
 	struct packet *packet = packet_new();
@@ -45,7 +46,7 @@ static struct packet *wrap(const u8 *mad, u16 slid, const struct address *to)
 	lrh[1] = to->sl << 4 | NEXT_BTH;
 	put_be(lrh + LRH_DLID, 2, to->lid);
 	put_be(lrh + 4, 2, packet_dwords(packet));
-	put_be(lrh + LRH_SLID, 2, slid);
+	put_be(lrh + LRH_SLID, 2, to->own_lid);
 	bth[0] = OPCODE_UD_SEND;
 	put_be(bth + 2, 2, to->pkey);
 	put_be(bth + 5, 3, to->qpn);
@@ -56,26 +57,36 @@ static struct packet *wrap(const u8 *mad, u16 slid, const struct address *to)
 	return packet;
 }
 
-static void send_by_lid(struct ib_switch *sw, const u8 *mad, const struct address *to)
+/* An adapter answers by the port that was asked, and waits for no credit. */
+static void send_by_lid(struct device_port *port, const u8 *mad, const struct address *to)
 {
-	link_enqueue(&sw->ports[0].link, wrap(mad, switch_lid(sw), to));
+	if (port->device->is_switch)
+		switch_send(port->device, wrap(mad, to));
+	else
+		port_output(port, wrap(mad, to));
 }
 
-static void send_smp_by_lid(struct ib_switch *sw, const u8 *mad, u16 lid)
+static void send_smp_by_lid(struct device_port *port, const u8 *mad, u16 lid)
 {
-	send_by_lid(sw, mad, &(struct address){ .lid = lid, .pkey = PKEY_FULL | PKEY_BASE });
+	const struct address to = {
+		.lid = lid, .own_lid = port_lid(end_port(port)), .pkey = PKEY_FULL | PKEY_BASE,
+	};
+
+	send_by_lid(port, mad, &to);
 }
 
-static void send_directed(struct ib_switch *sw, const u8 *mad, unsigned int number)
+static void send_directed(struct device *device, const u8 *mad, unsigned int number)
 {
-	const struct address neighbour = { .lid = LID_PERMISSIVE, .pkey = PKEY_FULL | PKEY_BASE };
+	static const struct address neighbour = {
+		.lid = LID_PERMISSIVE, .own_lid = LID_PERMISSIVE, .pkey = PKEY_FULL | PKEY_BASE,
+	};
 
-	if (number && number <= sw->port_count)
-		switch_output(&sw->ports[number], wrap(mad, LID_PERMISSIVE, &neighbour));
+	if (number && number <= device->port_count)
+		port_output(&device->ports[number], wrap(mad, &neighbour));
 }
 
 /* Makes the attribute, which is zeroed, the ClassPortInfo of the MAD's class. */
-void switch_class_info(u8 *mad, u16 capabilities)
+void mad_class_info(u8 *mad, u16 capabilities)
 {
 	u8 *data = mad + MAD_DATA;
 
@@ -86,17 +97,18 @@ void switch_class_info(u8 *mad, u16 capabilities)
 }
 
 /* Turns a request into its answer. Returns false if it gets none. */
-static bool serve(struct switch_port *in, u8 *mad)
+static bool serve(struct device_port *in, u8 *mad)
 {
 	bool smp = mad[MAD_CLASS] == CLASS_SUBNET || mad[MAD_CLASS] == CLASS_DIRECTED;
 	bool congestion = mad[MAD_CLASS] == CLASS_CONGESTION;
-	struct ib_switch *sw = in->sw;
+	struct device *device = in->device;
 	u16 status = BAD_ATTRIBUTE;
 
-	if (smp && !sma_mkey_allows(sw, mad))
+	if (smp && !sma_mkey_allows(in, mad))
 		return false;
-	if (smp && mad[MAD_METHOD] == METHOD_REPRESS && get_be(mad + MAD_TID, 8) == sw->trap_tid)
-		timer_stop(&sw->trap_timer);
+	if (smp && mad[MAD_METHOD] == METHOD_REPRESS &&
+	    get_be(mad + MAD_TID, 8) == device->trap_tid)
+		timer_stop(&device->trap_timer);
 	if (mad[MAD_METHOD] != METHOD_GET && mad[MAD_METHOD] != METHOD_SET)
 		return false;
 
@@ -105,16 +117,16 @@ static bool serve(struct switch_port *in, u8 *mad)
 	else if (smp)
 		status = sma_serve(in, mad);
 	else if (mad[MAD_CLASS] == CLASS_PERFORMANCE)
-		status = pma_serve(sw, mad);
-	else if (congestion)
-		status = cca_serve(sw, mad);
+		status = pma_serve(in, mad);
+	else if (congestion && device->is_switch)
+		status = cca_serve(device, mad);
 	mad[MAD_METHOD] = METHOD_ANSWER;
 	put_be(mad + MAD_STATUS, 2, status);
 	return true;
 }
 
 /* The hop pointer counts down. At 0 the directed part is over, and a LID leads the rest. */
-static void step_back(struct ib_switch *sw, u8 *mad)
+static void step_back(struct device_port *in, u8 *mad)
 {
 	u16 origin = get_be(mad + SMP_DR_SLID, 2);
 	u8 hop = --mad[SMP_HOP_POINTER];
@@ -122,13 +134,13 @@ static void step_back(struct ib_switch *sw, u8 *mad)
 	if (hop > mad[SMP_HOP_COUNT])
 		return;
 	if (hop)
-		send_directed(sw, mad, mad[SMP_RETURN_PATH + hop]);
+		send_directed(in->device, mad, mad[SMP_RETURN_PATH + hop]);
 	else if (origin != LID_PERMISSIVE)
-		send_smp_by_lid(sw, mad, origin);
+		send_smp_by_lid(in, mad, origin);
 }
 
-/* The hop pointer counts up, from 0 if a LID has led the SMP here. */
-static void step_forward(struct switch_port *in, u8 *mad)
+/* The hop pointer counts up, from 0 if a LID has led the SMP here. Adapters pass none on. */
+static void step_forward(struct device_port *in, u8 *mad)
 {
 	u16 destination = get_be(mad + SMP_DR_DLID, 2);
 	u8 hop = mad[SMP_HOP_POINTER]++;
@@ -139,12 +151,14 @@ static void step_forward(struct switch_port *in, u8 *mad)
 		mad[SMP_RETURN_PATH + hop] = in->number;
 
 	if (hop < mad[SMP_HOP_COUNT]) {
-		send_directed(in->sw, mad, mad[SMP_INITIAL_PATH + hop + 1]);
-	} else if (destination != LID_PERMISSIVE && destination != switch_lid(in->sw)) {
-		send_smp_by_lid(in->sw, mad, destination);
+		if (in->device->is_switch)
+			send_directed(in->device, mad, mad[SMP_INITIAL_PATH + hop + 1]);
+	} else if (destination != LID_PERMISSIVE && !port_has_lid(end_port(in), destination)) {
+		if (in->device->is_switch)
+			send_smp_by_lid(in, mad, destination);
 	} else if (serve(in, mad)) {
 		mad[MAD_STATUS] |= SMP_RETURNING;
-		step_back(in->sw, mad);
+		step_back(in, mad);
 	}
 }
 
@@ -162,19 +176,20 @@ static bool unwrap(const struct packet *packet, u8 *mad, struct address *sender)
 	smp = mad[MAD_CLASS] == CLASS_SUBNET || mad[MAD_CLASS] == CLASS_DIRECTED;
 	*sender = (struct address){
 		.lid = get_be(packet->data + LRH_SLID, 2),
+		.own_lid = packet_dlid(packet),
 		.pkey = bth_pkey(bth),
 		.sl = packet_sl(packet),
 		.qpn = smp ? 0 : get_be(deth + 5, 3),
 	};
 	if (smp)
 		return bth_qpn(bth) == 0 && packet_lane(packet) == LANE_MANAGEMENT;
-	/* Port 0 is a full member, whatever the sender is. */
+	/* A device is a full member, whatever the sender is. */
 	sender->pkey |= PKEY_FULL;
 	return bth_qpn(bth) == 1 && packet_lane(packet) == LANE_DATA && get_be(deth, 4) == GSI_QKEY;
 }
 
-/* Takes a packet for the switch's own LID or the permissive one. */
-void switch_receive_mad(struct switch_port *in, struct packet *packet)
+/* Takes a packet for the device's own LID or the permissive one. */
+void mad_receive(struct device_port *in, struct packet *packet)
 {
 	struct address sender;
 	u8 mad[MAD_SIZE];
@@ -184,47 +199,50 @@ void switch_receive_mad(struct switch_port *in, struct packet *packet)
 	if (!sound)
 		return;
 	if (mad[MAD_CLASS] != CLASS_DIRECTED) {
-		if (serve(in, mad))
-			send_by_lid(in->sw, mad, &sender);
+		if (!serve(in, mad))
+			return;
+		if (!port_has_lid(end_port(in), sender.own_lid))
+			sender.own_lid = port_lid(end_port(in));
+		send_by_lid(in, mad, &sender);
 	} else if (mad[SMP_HOP_COUNT] <= MAX_HOPS) {
-		if (mad[MAD_STATUS] & SMP_RETURNING)
-			step_back(in->sw, mad);
-		else
+		if (!(mad[MAD_STATUS] & SMP_RETURNING))
 			step_forward(in, mad);
+		else if (in->device->is_switch)
+			step_back(in, mad);
 	}
 }
 
 /* Repeats until the subnet manager represses it. */
 static void send_trap(struct timer *timer)
 {
-	struct ib_switch *sw = container_of(timer, struct ib_switch, trap_timer);
-	const u8 *info = sw->ports[0].info;
+	struct device *device = container_of(timer, struct device, trap_timer);
+	const u8 *info = device->ports[0].info;
 	u8 mad[MAD_SIZE] = { 1, CLASS_SUBNET, 1, METHOD_TRAP };
 	u8 *notice = mad + MAD_DATA;
 
-	put_be(mad + MAD_TID, 8, sw->trap_tid);
+	put_be(mad + MAD_TID, 8, device->trap_tid);
 	put_be(mad + MAD_ATTRIBUTE, 2, ATTRIBUTE_NOTICE);
 	memcpy(mad + SMP_MKEY, info + PI_MKEY, 8);
 	notice[0] = NOTICE_GENERIC_URGENT;
 	put_be(notice + 1, 3, PRODUCER_SWITCH);
 	put_be(notice + 4, 2, TRAP_LINK_STATE);
-	put_be(notice + 6, 2, switch_lid(sw)); /* the issuer */
-	put_be(notice + 10, 2, switch_lid(sw)); /* whose link it is */
-	send_smp_by_lid(sw, mad, get_be(info + PI_SM_LID, 2));
+	put_be(notice + 6, 2, port_lid(device->ports)); /* the issuer */
+	put_be(notice + 10, 2, port_lid(device->ports)); /* whose link it is */
+	send_smp_by_lid(device->ports, mad, get_be(info + PI_SM_LID, 2));
 	timer_start(timer, TRAP_INTERVAL);
 }
 
-void switch_port_changed(struct ib_switch *sw)
+void mad_link_changed(struct device *device)
 {
-	sw->info[SI_LIFETIME_CHANGE] |= PORT_STATE_CHANGED;
-	if (!get_be(sw->ports[0].info + PI_SM_LID, 2))
+	device->info[SI_LIFETIME_CHANGE] |= PORT_STATE_CHANGED;
+	if (!get_be(device->ports[0].info + PI_SM_LID, 2))
 		return;
 	/* A new number, so that the repress of an earlier trap does not silence this one. */
-	sw->trap_tid++;
-	timer_start(&sw->trap_timer, TRAP_DELAY);
+	device->trap_tid++;
+	timer_start(&device->trap_timer, TRAP_DELAY);
 }
 
-void switch_mad_init(struct ib_switch *sw)
+void mad_init(struct device *device)
 {
-	sw->trap_timer.expired = send_trap;
+	device->trap_timer.expired = send_trap;
 }

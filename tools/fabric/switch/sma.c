@@ -1,52 +1,63 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The switch's subnet management agent: the attributes by which a subnet manager discovers and
+ * A device's subnet management agent: the attributes by which a subnet manager discovers and
  * programs it. A Set that holds a bad value changes nothing.
  */
-#include "switch.h"
+#include <stdlib.h>
 
-#define NODE_SWITCH		2
-#define VENDOR_ID		0x001175
-#define DEVICE_ID		0x0001
-#define DEFAULT_GID_PREFIX	0xfe80000000000000ULL
-/* Traps, SL mapping, system image GUID */
-#define CAPABILITIES		(BIT(3) | BIT(6) | BIT(11))
-#define MTU_4096		5
-#define VL0_TO_7		4
-#define ARBITRATION_ENTRIES	8
-#define RESPONSE_TIME		18 /* 4.096 us << 18 is about a second */
+#include "device.h"
+
+#define VENDOR_MELLANOX		0x0002c9
+/* Mellanox's ExtendedPortInfo */
+#define FDR10_SUPPORTED		7
+#define FDR10_ENABLED		11
+#define FDR10_ACTIVE		15
 
 struct smp {
-	struct ib_switch *sw;
-	struct switch_port *in;
+	struct device *device;
+	struct device_port *in;
 	bool set, has_mkey;
 	u32 modifier;
 	u8 request[SMP_DATA_SIZE];
 	u8 *answer; /* zeroed */
 };
 
-static bool has_mkey(const struct ib_switch *sw, const u8 *mad)
+static bool has_mkey(struct device_port *in, const u8 *mad)
 {
-	u64 mkey = get_be(sw->ports[0].info + PI_MKEY, 8);
+	u64 mkey = get_be(end_port(in)->info + PI_MKEY, 8);
 
 	return !mkey || mkey == get_be(mad + SMP_MKEY, 8);
 }
 
 /* Protection levels 0 and 1 let anyone read. The lease never runs out. */
-bool sma_mkey_allows(struct ib_switch *sw, const u8 *mad)
+bool sma_mkey_allows(struct device_port *in, const u8 *mad)
 {
-	u8 *info = sw->ports[0].info;
+	u8 *info = end_port(in)->info;
 	u64 violations = get_be(info + PI_MKEY_VIOLATIONS, 2);
 
-	if (has_mkey(sw, mad) || (mad[MAD_METHOD] == METHOD_GET && info[PI_PROTECT_LMC] >> 6 < 2))
+	if (has_mkey(in, mad) || (mad[MAD_METHOD] == METHOD_GET && info[PI_PROTECT_LMC] >> 6 < 2))
 		return true;
 	put_be(info + PI_MKEY_VIOLATIONS, 2, MIN(violations + 1, 0xffff));
 	return false;
 }
 
-static struct switch_port *find_port(const struct smp *smp, u32 number)
+/* To an adapter, 0 means the port that the SMP has come in by. */
+static struct device_port *find_port(const struct smp *smp, u32 number)
 {
-	return number <= smp->sw->port_count ? &smp->sw->ports[number] : NULL;
+	if (!number)
+		return end_port(smp->in);
+	return number <= smp->device->port_count ? &smp->device->ports[number] : NULL;
+}
+
+/* For a table: an adapter takes no number, and serves the port that the SMP has come in by. */
+static struct device_port *find_table_port(const struct smp *smp, u32 number)
+{
+	return find_port(smp, smp->device->is_switch ? number : 0);
+}
+
+static u64 port_guid(const struct smp *smp)
+{
+	return smp->device->node->ports[end_port(smp->in)->number].guid;
 }
 
 /* An attribute that is only stored. */
@@ -60,32 +71,35 @@ static u16 table(struct smp *smp, u8 *stored, size_t length)
 
 static u16 node_description(struct smp *smp)
 {
-	strcpy((char *)smp->answer, "ipath-lab switch");
+	const char *description = smp->device->node->description;
+
+	memcpy(smp->answer, description, strlen(description));
 	return 0;
 }
 
 static u16 node_info(struct smp *smp)
 {
+	const struct topology_node *node = smp->device->node;
 	u8 *info = smp->answer;
 
 	info[0] = 1; /* base version */
 	info[1] = 1; /* class version */
-	info[2] = NODE_SWITCH;
-	info[3] = smp->sw->port_count;
-	put_be(info + 4, 8, SWITCH_GUID); /* system image */
-	put_be(info + 12, 8, SWITCH_GUID); /* node */
-	put_be(info + 20, 8, SWITCH_GUID); /* port */
+	info[2] = node->type;
+	info[3] = node->port_count;
+	put_be(info + 4, 8, node->system_guid);
+	put_be(info + 12, 8, node->guid);
+	put_be(info + 20, 8, port_guid(smp));
 	put_be(info + 28, 2, PKEYS);
-	put_be(info + 30, 2, DEVICE_ID);
+	put_be(info + 30, 2, node->device_id);
 	put_be(info + 32, 4, 1); /* revision */
 	info[36] = smp->in->number;
-	put_be(info + 37, 3, VENDOR_ID);
+	put_be(info + 37, 3, node->vendor_id);
 	return 0;
 }
 
 static u16 switch_info(struct smp *smp)
 {
-	u8 *info = smp->sw->info;
+	u8 *info = smp->device->info;
 	const u8 *wanted = smp->request;
 	u16 status = 0;
 
@@ -108,107 +122,46 @@ static u16 guid_info(struct smp *smp)
 {
 	if (smp->modifier)
 		return BAD_VALUE;
-	put_be(smp->answer, 8, SWITCH_GUID);
+	put_be(smp->answer, 8, port_guid(smp));
 	return 0;
 }
 
-/* In these fields 0 means no change, and all ones means all that is supported. */
-static bool port_info_is_valid(const struct switch_port *port, const u8 *wanted)
-{
-	unsigned int state = wanted[PI_SPEEDS_STATE] & 0xf, phys = wanted[PI_PHYS_DEFAULT] >> 4;
-	unsigned int widths = wanted[PI_WIDTHS_ENABLED], speeds = wanted[PI_SPEED_ENABLED] & 0xf;
-
-	if (!port->number)
-		return get_be(wanted + PI_LID, 2) < LID_MULTICAST &&
-		       get_be(wanted + PI_SM_LID, 2) < LID_MULTICAST;
-	if (state > LINK_DOWN && (state == LINK_INIT || state > LINK_ACTIVE || phys ||
-				  (state != port->link.state && state != port->link.state + 1)))
-		return false;
-	return phys <= PHYS_DISABLED && (wanted[PI_PHYS_DEFAULT] & 0xf) <= PHYS_POLLING &&
-	       (widths <= WIDTH_ALL || widths == 0xff) && (speeds <= SPEED_ALL || speeds == 0xf) &&
-	       wanted[PI_MTU_SM_SL] >> 4 <= MTU_4096 && wanted[PI_VLS_ENFORCE] >> 4 <= VL0_TO_7;
-}
-
-static void set_bits(u8 *info, const u8 *wanted, unsigned int offset, u8 mask)
-{
-	info[offset] = (info[offset] & ~mask) | (wanted[offset] & mask);
-}
-
-static void set_bits_unless_zero(u8 *info, const u8 *wanted, unsigned int offset, u8 mask)
-{
-	if (wanted[offset] & mask)
-		set_bits(info, wanted, offset, mask);
-}
-
-static void set_management_port(u8 *info, const u8 *wanted)
-{
-	memcpy(info, wanted, PI_CAPABILITIES); /* M_Key, GID prefix, LID, the manager's LID */
-	memcpy(info + PI_MKEY_LEASE, wanted + PI_MKEY_LEASE, 2);
-	memcpy(info + PI_MKEY_VIOLATIONS, wanted + PI_MKEY_VIOLATIONS, 2);
-	set_bits(info, wanted, PI_PROTECT_LMC, 0xc0);
-	set_bits(info, wanted, PI_MTU_SM_SL, 0x0f);
-	set_bits(info, wanted, PI_SUBNET_TIMEOUT, 0x1f);
-}
-
-static void set_external_port(struct switch_port *port, const u8 *wanted)
-{
-	unsigned int state = wanted[PI_SPEEDS_STATE] & 0xf, phys = wanted[PI_PHYS_DEFAULT] >> 4;
-	struct link *link = &port->link;
-	u8 *info = port->info;
-
-	set_bits_unless_zero(info, wanted, PI_PHYS_DEFAULT, 0x0f);
-	set_bits_unless_zero(info, wanted, PI_MTU_SM_SL, 0xf0);
-	set_bits_unless_zero(info, wanted, PI_VLS_ENFORCE, 0xf0);
-	set_bits(info, wanted, PI_VLS_ENFORCE, ENFORCE_INBOUND | ENFORCE_OUTBOUND);
-	set_bits(info, wanted, PI_HIGH_LIMIT, 0xff);
-	set_bits(info, wanted, PI_STALL_LIFETIME, 0xff);
-	set_bits(info, wanted, PI_ERROR_THRESHOLDS, 0xff);
-	link->widths = (wanted[PI_WIDTHS_ENABLED] & WIDTH_ALL) ?: link->widths;
-	link->speeds = (wanted[PI_SPEED_ENABLED] & SPEED_ALL) ?: link->speeds;
-
-	if (phys)
-		link_restart(link, phys);
-	else if (state == LINK_DOWN && link->partner)
-		link_restart(link, info[PI_PHYS_DEFAULT] & 0xf);
-	else if (state > LINK_INIT)
-		link_advance(link, state);
-	link_update(link);
-}
-
+/* The modifier's top bit says that the manager knows extended speeds. */
 static u16 port_info(struct smp *smp)
 {
-	/* The top bit says that the manager knows extended speeds. */
-	struct switch_port *port = find_port(smp, smp->modifier & ~BIT(31));
-	const struct link *link;
+	struct device_port *port = find_port(smp, smp->modifier & ~BIT(31));
 	u8 *info = smp->answer;
-	u16 status = 0;
+	bool valid;
 
 	if (!port)
 		return BAD_VALUE;
-	if (smp->set && !port_info_is_valid(port, smp->request))
-		status = BAD_VALUE;
-	else if (smp->set && port->number)
-		set_external_port(port, smp->request);
-	else if (smp->set)
-		set_management_port(port->info, smp->request);
-
-	link = &port->link;
-	memcpy(info, port->info, SMP_DATA_SIZE);
+	valid = !smp->set || port_info_set(port, smp->request);
+	port_info_get(port, info);
 	if (!smp->has_mkey && info[PI_PROTECT_LMC] >> 6)
 		put_be(info + PI_MKEY, 8, 0);
 	info[PI_LOCAL_PORT] = smp->in->number;
-	info[PI_WIDTHS_ENABLED] = link->widths;
-	info[PI_WIDTHS_SUPPORTED] = WIDTH_ALL;
-	info[PI_WIDTH] = link->width;
-	info[PI_SPEEDS_STATE] = SPEED_ALL << 4 | link->state;
-	info[PI_PHYS_DEFAULT] |= link->phys << 4;
-	info[PI_SPEED_ENABLED] = link->speed << 4 | link->speeds;
-	return status;
+	return valid ? 0 : BAD_VALUE;
+}
+
+/* opensm and the diagnostic tools ask Mellanox's devices for it. A Set changes nothing. */
+static u16 mellanox_port_info(struct smp *smp)
+{
+	const struct topology_node *node = smp->device->node;
+	struct device_port *port = find_port(smp, smp->modifier);
+
+	if (node->vendor_id != VENDOR_MELLANOX)
+		return BAD_ATTRIBUTE;
+	if (!port)
+		return BAD_VALUE;
+	smp->answer[FDR10_SUPPORTED] = node->ports[port->number].rate.fdr10;
+	smp->answer[FDR10_ENABLED] = smp->answer[FDR10_SUPPORTED];
+	smp->answer[FDR10_ACTIVE] = port_runs_fdr10(port);
+	return 0;
 }
 
 static u16 pkey_table(struct smp *smp)
 {
-	struct switch_port *port = find_port(smp, smp->modifier >> 16);
+	struct device_port *port = find_table_port(smp, smp->modifier >> 16);
 
 	if (!port || (smp->modifier & 0xffff))
 		return BAD_VALUE;
@@ -217,73 +170,99 @@ static u16 pkey_table(struct smp *smp)
 
 static u16 sl_to_vl_table(struct smp *smp)
 {
-	struct switch_port *in = find_port(smp, smp->modifier >> 8);
-	struct switch_port *out = find_port(smp, smp->modifier & 0xff);
+	struct device_port *in = find_table_port(smp, smp->modifier >> 8);
+	struct device_port *out = find_table_port(smp, smp->modifier & 0xff);
 
 	if (!in || !out)
 		return BAD_VALUE;
-	return table(smp, out->sl_to_vl[in->number], sizeof(out->sl_to_vl[0]));
+	return table(smp, out->sl_to_vl[smp->device->is_switch ? in->number : 0],
+		     sizeof(out->sl_to_vl[0]));
 }
 
 /* Block 1 starts the low-priority table and block 3 the high; neither has a second block. */
 static u16 arbitration_table(struct smp *smp)
 {
-	struct switch_port *port = find_port(smp, smp->modifier & 0xffff);
+	struct device_port *port = find_table_port(smp, smp->modifier & 0xffff);
 	u32 block = smp->modifier >> 16;
 
 	if (!port || (block != 1 && block != 3))
 		return BAD_VALUE;
-	return table(smp, port->arbitration[block / 2], 2 * ARBITRATION_ENTRIES);
+	return table(smp, port->arbitration[block / 2], sizeof(port->arbitration[0]));
+}
+
+static void grow(struct table *stored, size_t size, u8 unwritten)
+{
+	if (size < 2 * stored->size)
+		size = 2 * stored->size;
+	stored->bytes = realloc(stored->bytes, size);
+	if (!stored->bytes)
+		die("out of memory");
+	memset(stored->bytes + stored->size, unwritten, size - stored->size);
+	stored->size = size;
+}
+
+/* Serves @length bytes, from @at in the attribute and from @offset in a forwarding table. */
+static void forwarding_entries(struct smp *smp, size_t at, size_t length, struct table *stored,
+			       size_t offset, u8 unwritten)
+{
+	if (smp->set && offset + length > stored->size)
+		grow(stored, offset + length, unwritten);
+	if (smp->set)
+		memcpy(stored->bytes + offset, smp->request + at, length);
+	if (offset < stored->size)
+		memcpy(smp->answer + at, stored->bytes + offset, length);
+	else
+		memset(smp->answer + at, unwritten, length);
 }
 
 static u16 linear_table(struct smp *smp)
 {
 	if (smp->modifier >= LID_MULTICAST / SMP_DATA_SIZE)
 		return BAD_VALUE;
-	return table(smp, smp->sw->linear + smp->modifier * SMP_DATA_SIZE, SMP_DATA_SIZE);
+	forwarding_entries(smp, 0, SMP_DATA_SIZE, &smp->device->linear,
+			   smp->modifier * SMP_DATA_SIZE, NO_ROUTE);
+	return 0;
 }
 
 /* A block holds 32 LIDs' masks for the 16 ports at one position. */
 static u16 multicast_table(struct smp *smp)
 {
 	u32 position = smp->modifier >> 28, first = (smp->modifier & 0x1ff) * 32;
+	struct device *device = smp->device;
 
-	if (position > smp->sw->port_count / 16 || first >= MULTICAST_LIDS)
+	if (position > device->port_count / 16 || first >= MULTICAST_LIDS)
 		return BAD_VALUE;
-	for (int i = 0; i < 32; i++) {
-		u16 *mask = &smp->sw->multicast[first + i][position];
-
-		if (smp->set)
-			*mask = get_be(smp->request + 2 * i, 2);
-		put_be(smp->answer + 2 * i, 2, *mask);
-	}
+	for (int i = 0; i < 32; i++)
+		forwarding_entries(smp, 2 * i, 2, &device->multicast,
+				   mask_offset(device, first + i, position), 0);
 	return 0;
 }
 
 static const struct attribute {
 	u16 id;
-	bool settable;
+	bool settable, needs_switch;
 	u16 (*serve)(struct smp *smp);
 } attributes[] = {
-	{ 0x10, false, node_description },
-	{ 0x11, false, node_info },
-	{ 0x12, true, switch_info },
-	{ 0x14, false, guid_info },
-	{ 0x15, true, port_info },
-	{ 0x16, true, pkey_table },
-	{ 0x17, true, sl_to_vl_table },
-	{ 0x18, true, arbitration_table },
-	{ 0x19, true, linear_table },
-	{ 0x1b, true, multicast_table },
+	{ 0x10, false, false, node_description },
+	{ 0x11, false, false, node_info },
+	{ 0x12, true, true, switch_info },
+	{ 0x14, false, false, guid_info },
+	{ 0x15, true, false, port_info },
+	{ 0x16, true, false, pkey_table },
+	{ 0x17, true, false, sl_to_vl_table },
+	{ 0x18, true, false, arbitration_table },
+	{ 0x19, true, true, linear_table },
+	{ 0x1b, true, true, multicast_table },
+	{ 0xff90, true, false, mellanox_port_info },
 };
 
-u16 sma_serve(struct switch_port *in, u8 *mad)
+u16 sma_serve(struct device_port *in, u8 *mad)
 {
 	struct smp smp = {
-		.sw = in->sw,
+		.device = in->device,
 		.in = in,
 		.set = mad[MAD_METHOD] == METHOD_SET,
-		.has_mkey = has_mkey(in->sw, mad),
+		.has_mkey = has_mkey(in, mad),
 		.modifier = get_be(mad + MAD_MODIFIER, 4),
 		.answer = mad + MAD_DATA,
 	};
@@ -292,38 +271,38 @@ u16 sma_serve(struct switch_port *in, u8 *mad)
 	memset(smp.answer, 0, SMP_DATA_SIZE);
 	for (size_t i = 0; i < ARRAY_SIZE(attributes); i++)
 		if (attributes[i].id == get_be(mad + MAD_ATTRIBUTE, 2) &&
-		    (attributes[i].settable || !smp.set))
+		    (attributes[i].settable || !smp.set) &&
+		    (!attributes[i].needs_switch || in->device->is_switch))
 			return attributes[i].serve(&smp);
 	return BAD_ATTRIBUTE;
 }
 
-static void init_port(struct switch_port *port)
+static void forget(struct table *stored)
 {
-	u8 *info = port->info;
-
-	info[PI_PHYS_DEFAULT] = PHYS_POLLING;
-	info[PI_MTU_SM_SL] = MTU_4096 << 4;
-	info[PI_VL_CAPABILITY] = VL0_TO_7 << 4;
-	info[PI_HIGH_ENTRIES] = ARBITRATION_ENTRIES;
-	info[PI_LOW_ENTRIES] = ARBITRATION_ENTRIES;
-	info[PI_MTU_CAPABILITY] = MTU_4096;
-	info[PI_VLS_ENFORCE] = VL0_TO_7 << 4;
-	put_be(port->pkeys, 2, PKEY_FULL | PKEY_BASE);
+	free(stored->bytes);
+	*stored = (struct table){};
 }
 
-void sma_init(struct ib_switch *sw)
+/* Forgets all that a subnet manager has set. */
+void sma_reset(struct device *device)
 {
-	u8 *info = sw->ports[0].info;
+	u8 *info = device->info;
 
-	put_be(sw->info + SI_LINEAR_CAPACITY, 2, LID_MULTICAST);
-	put_be(sw->info + SI_MULTICAST_CAPACITY, 2, MULTICAST_LIDS);
-	put_be(sw->info + SI_PKEY_CAPACITY, 2, PKEYS);
-	sw->info[SI_ENFORCEMENT] = 0xc0; /* inbound and outbound */
+	memset(info, 0, sizeof(device->info));
+	put_be(info + SI_LINEAR_CAPACITY, 2, LID_MULTICAST);
+	put_be(info + SI_MULTICAST_CAPACITY, 2, MULTICAST_LIDS);
+	put_be(info + SI_PKEY_CAPACITY, 2, PKEYS);
+	info[SI_ENFORCEMENT] = 0xc0; /* inbound and outbound */
+	if (device->node->enhanced_port0)
+		info[SI_ENFORCEMENT] |= ENHANCED_PORT0;
+	forget(&device->linear);
+	forget(&device->multicast);
 
-	for (unsigned int number = 0; number <= sw->port_count; number++)
-		init_port(&sw->ports[number]);
-	put_be(info + PI_GID_PREFIX, 8, DEFAULT_GID_PREFIX);
-	put_be(info + PI_CAPABILITIES, 4, CAPABILITIES);
-	info[PI_GUID_COUNT] = 1;
-	info[PI_RESPONSE_TIME] = RESPONSE_TIME;
+	for_each_device_port(port, device) {
+		memset(port->pkeys, 0, sizeof(port->pkeys));
+		put_be(port->pkeys, 2, PKEY_FULL | PKEY_BASE);
+		memset(port->arbitration, 0, sizeof(port->arbitration));
+		memset(port->sl_to_vl, 0, sl_to_vl_size(device));
+	}
+	port_info_reset(device);
 }

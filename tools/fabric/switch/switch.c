@@ -1,76 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The switch's data path. Packets wait at their input port until each of their outputs has
+ * A switch's data path. Packets wait at their input port until each of their outputs has
  * credit, so nothing is lost to congestion. Like a cut-through switch it passes a damaged packet
  * on, and leaves the discarding to the card at the end.
  */
-#include "switch.h"
+#include "device.h"
 
 /* Packets of one input and lane in one round; few, so that inputs take turns at an output. */
 #define INPUT_BUDGET	4
-/* What a packet may carry beside its payload. */
-#define MAX_HEADERS	120
+/*
+ * So many switches pass a packet and its copies on at once, which is across a tree of four levels
+ * and back. The next waits for its turn in the loop, so tables with a circle cannot hold that up.
+ */
+#define MAX_PASSES	16
+#define LIFETIME_UNIT	4096
 
 struct outputs {
 	unsigned int count;
-	struct switch_port *ports[SWITCH_MAX_PORTS];
+	struct device_port *ports[TOPOLOGY_NODE_PORTS];
 };
 
-static bool is_multicast(u16 lid)
-{
-	return lid >= LID_MULTICAST && lid != LID_PERMISSIVE;
-}
+/* The switches in which packets wait. The others cost the loop nothing. */
+static struct device *busy;
 
-static bool passes_partition(const struct switch_port *port, const struct packet *packet,
-			     u8 direction)
-{
-	const u8 *bth = packet_bth(packet);
-
-	if (!(port->info[PI_VLS_ENFORCE] & direction) || !bth ||
-	    packet_lane(packet) == LANE_MANAGEMENT)
-		return true;
-	for (int i = 0; i < PKEYS; i++) {
-		u16 entry = get_be(port->pkeys + 2 * i, 2), pkey = bth_pkey(bth);
-
-		if (!(entry & PKEY_BASE) || ((entry ^ pkey) & PKEY_BASE))
-			continue;
-		/* A limited member may not send as a full one. */
-		if (direction == ENFORCE_OUTBOUND || (entry & PKEY_FULL) || !(pkey & PKEY_FULL))
-			return true;
-	}
-	return false;
-}
-
-/* A port carries data from Armed, since its neighbour may be told to go Active first. */
-static bool is_open(const struct switch_port *port, const struct packet *packet)
-{
-	return port->link.state >= (packet_lane(packet) == LANE_DATA ? LINK_ARMED : LINK_INIT);
-}
-
-static void discard(struct switch_port *port, enum switch_counter counter, struct packet *packet)
-{
-	port->counters[counter]++;
-	packet_free(packet);
-}
-
-/* Takes the packet, which is on its outgoing VL and has its credit. */
-void switch_output(struct switch_port *port, struct packet *packet)
-{
-	u32 mtu = 128 << (port->info[PI_MTU_SM_SL] >> 4);
-
-	if (!is_open(port, packet) || packet->length > mtu + MAX_HEADERS) {
-		discard(port, TX_DISCARDS, packet);
-	} else if (!passes_partition(port, packet, ENFORCE_OUTBOUND)) {
-		discard(port, TX_PKEY_ERRORS, packet);
-	} else {
-		port->counters[TX_PACKETS]++;
-		port->counters[TX_DWORDS] += packet_dwords(packet);
-		port->counters[is_multicast(packet_dlid(packet)) ? TX_MULTICAST : TX_UNICAST]++;
-		link_transmit(&port->link, packet);
-	}
-}
-
-static void relay(struct switch_port *in, struct switch_port *out, struct packet *packet)
+static void relay(struct device_port *in, struct device_port *out, struct packet *packet)
 {
 	if (packet_lane(packet) == LANE_DATA) {
 		unsigned int sl = packet_sl(packet);
@@ -78,65 +31,89 @@ static void relay(struct switch_port *in, struct switch_port *out, struct packet
 
 		/* The field counts VLs as 1, 2, 4, 8; mapping to VL15 means to discard. */
 		if (vl >= BIT((out->info[PI_VLS_ENFORCE] >> 4) - 1)) {
-			discard(in, RX_RELAY_ERRORS, packet);
+			port_discard(in, RX_RELAY_ERRORS, packet);
 			return;
 		}
 		packet_set_vl(packet, vl);
 		congestion_mark(out, packet);
 	}
-	switch_output(out, packet);
+	port_output(out, packet);
 }
 
-/* A packet never leaves by the port that it came in on. */
-static void route(struct switch_port *in, u16 lid, struct outputs *outputs)
+static void add_output(struct device_port *in, unsigned int number, struct outputs *outputs)
 {
-	struct ib_switch *sw = in->sw;
-	unsigned int number;
+	/* A packet never leaves by the port that it came in on. */
+	if (number && number <= in->device->port_count && number != in->number)
+		outputs->ports[outputs->count++] = &in->device->ports[number];
+}
 
-	if (lid >= LID_MULTICAST) {
-		if (lid - LID_MULTICAST >= MULTICAST_LIDS)
-			return;
-		for (number = 1; number <= sw->port_count; number++)
-			if ((sw->multicast[lid - LID_MULTICAST][number / 16] & BIT(number % 16)) &&
-			    number != in->number)
-				outputs->ports[outputs->count++] = &sw->ports[number];
-	} else if (lid && lid <= get_be(sw->info + SI_LINEAR_TOP, 2)) {
-		number = sw->linear[lid];
-		if (number && number <= sw->port_count && number != in->number)
-			outputs->ports[outputs->count++] = &sw->ports[number];
+static void route(struct device_port *in, u16 lid, struct outputs *outputs)
+{
+	const struct device *device = in->device;
+
+	if (lid < LID_MULTICAST) {
+		if (lid && lid <= get_be(device->info + SI_LINEAR_TOP, 2) &&
+		    lid < device->linear.size)
+			add_output(in, device->linear.bytes[lid], outputs);
+		return;
+	}
+	for (unsigned int number = 1; number <= device->port_count; number++) {
+		size_t offset = mask_offset(device, lid - LID_MULTICAST, number / 16);
+
+		if (offset < device->multicast.size &&
+		    (get_be(device->multicast.bytes + offset, 2) & BIT(number % 16)))
+			add_output(in, number, outputs);
 	}
 }
 
-static bool is_for_switch(const struct switch_port *in, u16 lid)
+static bool is_for_switch(const struct device_port *in, u16 lid)
 {
-	return in->number && (lid == LID_PERMISSIVE || (lid && lid == switch_lid(in->sw)));
+	return in->number && (lid == LID_PERMISSIVE || port_has_lid(in->device->ports, lid));
 }
 
-/* Counts an arrival, and frees it unless it may go on. */
-static bool admit(struct switch_port *in, struct packet *packet)
+static struct packet *take_first(struct device_port *in, enum lane lane)
 {
-	in->counters[RX_PACKETS]++;
-	in->counters[RX_DWORDS] += packet_dwords(packet);
-	in->counters[is_multicast(packet_dlid(packet)) ? RX_MULTICAST : RX_UNICAST]++;
+	struct packet *packet = queue_pop(&in->link.inbox[lane]);
 
-	if (!is_open(in, packet)) {
-		packet_free(packet);
-	} else if (packet_link_version(packet) ||
-		   packet_lrh_dwords(packet) != packet_dwords(packet)) {
-		discard(in, RX_ERRORS, packet);
-	} else if (packet_vcrc_is_bad(packet)) {
-		in->counters[RX_ERRORS]++;
-		return true;
-	} else if (!passes_partition(in, packet, ENFORCE_INBOUND)) {
-		discard(in, RX_PKEY_ERRORS, packet);
-	} else {
-		return true;
+	if (lane == LANE_DATA) {
+		timer_stop(&in->lifetime);
+		congestion_leave(in, packet);
 	}
-	return false;
+	return packet;
+}
+
+/*
+ * Switches can wait for each other's credits in a circle, which only a loss breaks. An adapter is
+ * waited for without limit, since a guest may be slow through no fault of its own.
+ */
+static void start_lifetime(struct device_port *in, struct device_port *out)
+{
+	unsigned int lifetime = out->info[PI_STALL_LIFETIME] & HEAD_LIFETIME;
+	const struct device_port *far;
+
+	if (in->lifetime.due || lifetime > LONGEST_LIFETIME)
+		return;
+	far = device_port_of(out->link.partner);
+	if (far && far->device->is_switch) {
+		in->awaited = out;
+		timer_start(&in->lifetime, (u64)LIFETIME_UNIT << lifetime);
+	}
+}
+
+static void lifetime_over(struct timer *timer)
+{
+	struct device_port *in = container_of(timer, struct device_port, lifetime);
+	struct packet *packet;
+
+	if (link_has_credit(&in->awaited->link))
+		return;
+	packet = take_first(in, LANE_DATA);
+	if (port_admit(in, packet))
+		port_discard(in->awaited, TX_DISCARDS, packet);
 }
 
 /* Moves the first packet of an inbox. Returns false if there is none, or it has to wait. */
-static bool forward_one(struct switch_port *in, enum lane lane)
+static bool forward_one(struct device_port *in, enum lane lane)
 {
 	struct packet *packet = in->link.inbox[lane].head;
 	struct outputs outputs;
@@ -148,27 +125,28 @@ static bool forward_one(struct switch_port *in, enum lane lane)
 	outputs.count = 0;
 	if (!is_for_switch(in, lid))
 		route(in, lid, &outputs);
-	for (unsigned int i = 0; lane == LANE_DATA && i < outputs.count; i++)
-		if (!link_has_credit(&outputs.ports[i]->link))
+	for (unsigned int i = 0; lane == LANE_DATA && i < outputs.count; i++) {
+		if (!link_has_credit(&outputs.ports[i]->link)) {
+			start_lifetime(in, outputs.ports[i]);
 			return false;
+		}
+	}
 
-	queue_pop(&in->link.inbox[lane]);
-	if (lane == LANE_DATA)
-		congestion_leave(in, packet);
-	if (!admit(in, packet))
+	take_first(in, lane);
+	if (!port_admit(in, packet))
 		return true;
 	if (is_for_switch(in, lid))
-		switch_receive_mad(in, packet);
+		mad_receive(in, packet);
 	else if (!outputs.count && is_multicast(lid))
 		packet_free(packet); /* a group whose only member is the sender */
 	else if (!outputs.count)
-		discard(in, RX_RELAY_ERRORS, packet);
+		port_discard(in, RX_RELAY_ERRORS, packet);
 	for (unsigned int i = 0; i < outputs.count; i++)
 		relay(in, outputs.ports[i], i + 1 < outputs.count ? packet_clone(packet) : packet);
 	return true;
 }
 
-static bool serve_input(struct switch_port *in)
+static bool serve_input(struct device_port *in)
 {
 	bool worked = false;
 
@@ -178,26 +156,54 @@ static bool serve_input(struct switch_port *in)
 	return worked;
 }
 
-/* The input after the last one that was served goes first. */
-static bool switch_run(struct task *task)
+static void note_backlog(struct device_port *in)
 {
-	struct ib_switch *sw = container_of(task, struct ib_switch, task);
-	unsigned int number = sw->first_served;
+	struct device *device = in->device;
+
+	if (device->is_busy ||
+	    (!in->link.inbox[LANE_MANAGEMENT].head && !in->link.inbox[LANE_DATA].head))
+		return;
+	device->is_busy = true;
+	device->next_busy = busy;
+	busy = device;
+}
+
+/* The input after the last one that was served goes first. */
+static bool serve_switch(struct device *device)
+{
+	unsigned int number = device->first_served;
 	bool worked = false;
 
-	for (unsigned int i = 0; i <= sw->port_count; i++) {
-		struct switch_port *in = &sw->ports[number];
+	for (unsigned int i = 0; i <= device->port_count; i++) {
+		struct device_port *in = &device->ports[number];
 
-		number = number < sw->port_count ? number + 1 : 0;
+		number = number < device->port_count ? number + 1 : 0;
 		if (serve_input(in)) {
-			sw->first_served = number;
+			device->first_served = number;
 			worked = true;
 		}
+		note_backlog(in);
 	}
 	return worked;
 }
 
-static void enter_queue(struct switch_port *in, struct packet *packet)
+static bool run_switches(struct task *task __always_unused)
+{
+	struct device *next = busy;
+	bool worked = false;
+
+	busy = NULL;
+	while (next) {
+		struct device *device = next;
+
+		next = device->next_busy;
+		device->is_busy = false;
+		worked |= serve_switch(device);
+	}
+	return worked;
+}
+
+static void enter_queue(struct device_port *in, struct packet *packet)
 {
 	u16 lid = packet_dlid(packet);
 	struct outputs outputs;
@@ -208,58 +214,52 @@ static void enter_queue(struct switch_port *in, struct packet *packet)
 	congestion_enter(in, outputs.count ? outputs.ports[0] : NULL, packet);
 }
 
-/* An input with a backlog waits for its turn in switch_run(). */
-static void link_arrived(struct link *link)
+/* An input with a backlog waits for its turn in run_switches(). */
+void switch_arrived(struct device_port *in)
 {
-	struct switch_port *in = container_of(link, struct switch_port, link);
-	struct queue *inbox = &link->inbox[LANE_DATA];
+	struct queue *inbox = &in->link.inbox[LANE_DATA];
+	static unsigned int depth, passes;
 
 	if (inbox->count > in->entered)
 		enter_queue(in, inbox->tail);
-	if (inbox->count <= 1)
+	if (!depth)
+		passes = 0;
+	if (inbox->count <= 1 && passes < MAX_PASSES) {
+		passes++;
+		depth++;
 		serve_input(in);
-}
-
-static void link_changed(struct link *link, enum link_state before)
-{
-	struct switch_port *port = container_of(link, struct switch_port, link);
-
-	if ((link->state == LINK_DOWN) == (before == LINK_DOWN))
-		return;
-	if (link->state == LINK_DOWN) {
-		port->counters[LINKS_DOWNED]++;
-		congestion_forget(port);
+		depth--;
 	}
-	switch_port_changed(port->sw);
+	note_backlog(in);
 }
 
-static const struct link_ops ops = { .changed = link_changed, .arrived = link_arrived };
-
-/* Returns NULL unless @link is a switch's. */
-struct switch_port *switch_port_of(struct link *link)
+/* Takes a packet from the switch's own agents, and routes it by its LID. */
+void switch_send(struct device *device, struct packet *packet)
 {
-	return link && link->ops == &ops ? container_of(link, struct switch_port, link) : NULL;
+	link_enqueue(&device->ports[0].link, packet);
+	note_backlog(&device->ports[0]);
 }
 
-struct ib_switch *switch_new(unsigned int port_count)
+/* The input has lost its packets. */
+void switch_forget(struct device_port *in)
 {
-	struct ib_switch *sw = zalloc(sizeof(*sw));
+	timer_stop(&in->lifetime);
+	congestion_forget(in);
+}
 
-	sw->port_count = port_count;
-	for (unsigned int number = 0; number <= port_count; number++) {
-		struct switch_port *port = &sw->ports[number];
+void switch_init(struct device *device)
+{
+	static struct task task;
 
-		port->sw = sw;
-		port->number = number;
-		link_init(&port->link, &ops);
-		port->link.powered = true;
+	if (!task.run) {
+		task.run = run_switches;
+		loop_add_task(&task);
 	}
-	sw->ports[0].link.state = LINK_ACTIVE;
-	sw->ports[0].link.phys = PHYS_UP;
-	memset(sw->linear, NO_ROUTE, sizeof(sw->linear));
-	sma_init(sw);
-	switch_mad_init(sw);
-	sw->task.run = switch_run;
-	loop_add_task(&sw->task);
-	return sw;
+	for_each_device_port(port, device) {
+		port->waiting = zalloc((device->port_count + 1) * sizeof(*port->waiting));
+		port->lifetime.expired = lifetime_over;
+	}
+	device->ports[0].link.state = LINK_ACTIVE;
+	device->ports[0].link.phys = PHYS_UP;
+	mad_init(device);
 }
