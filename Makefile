@@ -9,7 +9,10 @@ include $(dir $(lastword $(MAKEFILE_LIST)))compat/Makefile
 
 obj-$(CONFIG_INFINIBAND_IPATH) += ib_ipath.o
 
-ib_ipath-y := ipath_driver.o ipath_port.o ipath_stats.o ipath_sysfs.o ipath_verbs.o
+# For the tracepoints' headers.
+ccflags-y += -I$(src)
+
+ib_ipath-y := ipath_driver.o ipath_port.o ipath_stats.o ipath_sysfs.o ipath_trace.o ipath_verbs.o
 ib_ipath-y += ipath_cq.o ipath_keys.o ipath_mcast.o ipath_mr.o ipath_path.o ipath_qp.o \
 	ipath_qp_state.o ipath_ring.o ipath_rq.o ipath_rq_watch.o ipath_sq.o ipath_srq.o
 ib_ipath-y += ipath_congestion.o ipath_packet.o ipath_rc.o ipath_rc_ack.o ipath_rc_recovery.o \

@@ -58,7 +58,7 @@ void ipath_congestion_init(struct ipath_congestion *cc)
 
 	spin_lock_init(&cc->lock);
 	for (sl = 0; sl < IPATH_SERVICE_LEVELS; sl++) {
-		ipath_turns_init(&cc->paced[sl].turns, paced_room);
+		ipath_turns_init(&cc->paced[sl].turns, "congestion", paced_room);
 		hrtimer_setup(&cc->paced[sl].timer, pause_ended, CLOCK_MONOTONIC, HRTIMER_MODE_ABS);
 	}
 }

@@ -366,7 +366,7 @@ void ipath_rx_init(struct ipath_port *port, unsigned int index)
 	INIT_LIST_HEAD(&rx->packets[true]);
 	INIT_LIST_HEAD(&rx->flushes);
 	INIT_LIST_HEAD(&rx->calls);
-	ipath_turns_init(&rx->turns, loopback_room);
+	ipath_turns_init(&rx->turns, "loopback", loopback_room);
 	rx->context = ipath_context_bind(port->dev->chip, port->index, index, rx);
 }
 

@@ -11,6 +11,7 @@
 #include <linux/delay.h>
 #include <rdma/uverbs_ioctl.h>
 
+#include "ipath_trace.h"
 #include "ipath_transport.h"
 
 /* Entries that a purge or a poll handles in one hold of the lock. */
@@ -30,7 +31,7 @@ static void store_for_user(struct ib_uverbs_wc *entry, const struct ib_wc *wc)
 	entry->wr_id = wc->wr_id;
 	entry->status = wc->status;
 	entry->opcode = wc->opcode;
-	entry->vendor_err = 0;
+	entry->vendor_err = wc->vendor_err;
 	entry->byte_len = wc->byte_len;
 	entry->ex.imm_data = wc->ex.imm_data;
 	entry->qp_num = wc->qp->qp_num;
@@ -76,6 +77,7 @@ static void notify_on_vector(struct ipath_cq *cq)
 
 static void produce(struct ipath_cq *cq, void *slot, const struct ib_wc *wc, bool solicited)
 {
+	trace_ipath_completion(wc);
 	if (is_user(cq))
 		store_for_user(slot, wc);
 	else
@@ -185,7 +187,7 @@ static bool fail_next_victim(struct ipath_cq *cq)
 	spin_unlock_irq(&cq->lock);
 
 	if (member)
-		ipath_qp_fail_fatally(member->qp);
+		ipath_qp_fail_fatally(member->qp, IPATH_FAULT_CQ_OVERFLOW);
 	mutex_unlock(&cq->mutex);
 	return member;
 }
@@ -353,12 +355,13 @@ int ipath_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags)
 	return missed;
 }
 
-static int make_ring(struct ipath_ring *ring, int entries, struct ib_udata *udata)
+static int make_ring(struct ib_device *ibdev, struct ipath_ring *ring, int entries,
+		     struct ib_udata *udata)
 {
 	u32 stride = udata ? sizeof(struct ib_uverbs_wc) : sizeof(struct ib_wc);
 	int err;
 
-	if (entries < 1 || entries > IPATH_MAX_CQE)
+	if (ipath_outside(ibdev, "cqe", entries, 1, IPATH_MAX_CQE))
 		return -EINVAL;
 	err = ipath_ring_create(ring, udata ? entries : 2 * entries, stride, udata);
 	if (err)
@@ -383,12 +386,12 @@ int ipath_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 	int err;
 
 	if (attr->flags)
-		return -EOPNOTSUPP;
+		return ipath_refuse(&dev->ibdev, -EOPNOTSUPP, "a CQ's flags must be 0");
 
-	err = ipath_admit(&dev->cq_count, IPATH_MAX_CQ);
+	err = ipath_admit(&dev->ibdev, "CQs", &dev->cq_count, IPATH_MAX_CQ);
 	if (err)
 		return err;
-	err = make_ring(&cq->ring, attr->cqe, attrs ? &attrs->driver_udata : NULL);
+	err = make_ring(&dev->ibdev, &cq->ring, attr->cqe, attrs ? &attrs->driver_udata : NULL);
 	if (err) {
 		atomic_dec(&dev->cq_count);
 		return err;
@@ -420,7 +423,7 @@ int ipath_resize_cq(struct ib_cq *ibcq, unsigned int entries, struct ib_udata *u
 	unsigned long flags;
 	int err;
 
-	err = make_ring(&ring, entries, udata);
+	err = make_ring(ibcq->device, &ring, entries, udata);
 	if (err)
 		return err;
 
@@ -439,7 +442,8 @@ int ipath_resize_cq(struct ib_cq *ibcq, unsigned int entries, struct ib_udata *u
 	mutex_unlock(&cq->mutex);
 
 	ipath_ring_destroy(&ring);
-	return err;
+	return err ? ipath_refuse(ibcq->device, err, "the CQ's entries cannot move to %u slots",
+				  entries) : 0;
 }
 
 static bool is_notifying(struct ipath_cq *cq)

@@ -17,6 +17,7 @@
 
 #include "chip/chip.h"
 #include "ipath_congestion.h"
+#include "ipath_fault.h"
 #include "ipath_turn.h"
 #include "ipath_wire.h"
 

@@ -11,6 +11,7 @@
 #include <linux/rhashtable.h>
 
 #include "ipath_keys.h"
+#include "ipath_trace.h"
 
 #define HALF_BITS	12
 #define ROUNDS		8
@@ -60,7 +61,7 @@ int ipath_key_add(struct ipath_device *dev, struct ipath_mr *mr)
 	init_completion(&mr->unused);
 
 	mutex_lock(&table->lock);
-	if (table->count == IPATH_MAX_MR)
+	if (ipath_over(&dev->ibdev, "the number of regions", table->count + 1, IPATH_MAX_MR))
 		err = -ENOMEM;
 	while (err == -EEXIST) {
 		/* Key 0 stands for none. */
@@ -108,28 +109,37 @@ static struct ipath_mr *hold_region(struct ipath_device *dev, struct ipath_mr **
 	return *held;
 }
 
-static __always_inline struct ipath_mr *find(const struct ib_pd *pd, struct ipath_mr **held,
-					     u32 key)
+/* Makes the region of @key the one that is @held. */
+static __always_inline enum ipath_fault find_region(const struct ib_pd *pd, struct ipath_mr **held,
+						    u32 key)
 {
 	u32 index = FIELD_GET(IPATH_KEY_INDEX, key);
-	struct ipath_mr *mr = *held;
 
-	if (!mr || mr->index != index)
-		mr = hold_region(to_ipath(pd->device), held, index);
-	return mr && mr->pd == pd ? mr : NULL;
+	if ((!*held || (*held)->index != index) && !hold_region(to_ipath(pd->device), held, index))
+		return IPATH_FAULT_KEY_UNKNOWN;
+	return (*held)->pd == pd ? IPATH_NO_FAULT : IPATH_FAULT_KEY_PD;
 }
 
-/* This and walk() are inlined so that @visit is no indirect call. */
-static __always_inline bool walk_region(const struct ipath_mr *mr, u32 key, int access, u64 address,
-					u32 length, visit_fn visit, void *state)
+static __always_inline enum ipath_fault check_region(const struct ipath_mr *mr, u32 key, int access,
+						     u64 address, u32 length)
+{
+	if (!mr->valid)
+		return IPATH_FAULT_KEY_INVALID;
+	if (mr->key != key)
+		return IPATH_FAULT_KEY_UNKNOWN;
+	if (access & ~mr->access)
+		return IPATH_FAULT_KEY_RIGHTS;
+	if (!ipath_in_bounds(mr->iova, mr->length, address, length))
+		return IPATH_FAULT_KEY_BOUNDS;
+	return IPATH_NO_FAULT;
+}
+
+/* The walk is inlined so that @visit is no indirect call. */
+static __always_inline bool visit_region(const struct ipath_mr *mr, u64 address, u32 length,
+					 visit_fn visit, void *state)
 {
 	u64 page_size = BIT_ULL(mr->page_shift), position;
 
-	if (!mr->valid || mr->key != key || (access & ~mr->access) ||
-	    !ipath_in_bounds(mr->iova, mr->length, address, length))
-		return false;
-	if (!visit)
-		return true;
 	if (mr->kind == IPATH_MR_DMA)
 		return visit(state, mr, (void *)(uintptr_t)address, length);
 
@@ -145,46 +155,69 @@ static __always_inline bool walk_region(const struct ipath_mr *mr, u32 key, int 
 	return true;
 }
 
-/* An entry of length 0 is passed over, whatever its key. */
-static __always_inline int walk(const struct ipath_span *span, u32 length, visit_fn visit,
-				void *state)
+/* Only an atomic's visit can find a fault. A gather's ends the walk too, but reports none. */
+static __always_inline enum ipath_fault walk_region(const struct ipath_span *span,
+						    const struct ipath_mr *mr,
+						    const struct ib_sge *piece, visit_fn visit,
+						    void *state)
+{
+	enum ipath_fault fault = check_region(mr, piece->lkey, span->access, piece->addr,
+					      piece->length);
+
+	if (!fault && visit && !visit_region(mr, piece->addr, piece->length, visit, state))
+		return IPATH_FAULT_MISALIGNED;
+	return fault;
+}
+
+static noinline enum ipath_fault refuse_key(const struct ipath_span *span, const struct ib_sge *sge,
+					    enum ipath_fault fault)
+{
+	if (fault != IPATH_FAULT_MISALIGNED)
+		trace_ipath_key_fault(span->pd, sge, span->access, fault);
+	return fault;
+}
+
+/* An SGE of length 0 is passed over, whatever its key. */
+static __always_inline enum ipath_fault walk(const struct ipath_span *span, u32 length,
+					     visit_fn visit, void *state)
 {
 	u32 skip = span->offset;
 	unsigned int i;
 
 	for (i = 0; i < span->count && length; i++) {
 		const struct ib_sge *sge = &span->sges[i];
+		enum ipath_fault fault;
+		struct ib_sge piece;
 		struct ipath_mr *mr;
 		unsigned long flags;
-		u64 address;
-		u32 piece;
-		bool ok;
 
 		if (skip >= sge->length) {
 			skip -= sge->length;
 			continue;
 		}
-		piece = min(length, sge->length - skip);
-		mr = find(span->pd, span->held, sge->lkey);
-		if (!mr || check_add_overflow(sge->addr, (u64)skip, &address))
-			return -EACCES;
+		piece.lkey = sge->lkey;
+		piece.length = min(length, sge->length - skip);
+		fault = find_region(span->pd, span->held, piece.lkey);
+		if (fault || check_add_overflow(sge->addr, (u64)skip, &piece.addr))
+			return refuse_key(span, sge, fault ?: IPATH_FAULT_KEY_BOUNDS);
 
+		mr = *span->held;
 		if (mr->kind == IPATH_MR_FAST) {
 			read_lock_irqsave(&mr->lock, flags);
-			ok = walk_region(mr, sge->lkey, span->access, address, piece, visit, state);
+			fault = walk_region(span, mr, &piece, visit, state);
 			read_unlock_irqrestore(&mr->lock, flags);
 		} else {
-			ok = walk_region(mr, sge->lkey, span->access, address, piece, visit, state);
+			fault = walk_region(span, mr, &piece, visit, state);
 		}
-		if (!ok)
-			return -EACCES;
-		length -= piece;
+		if (fault)
+			return refuse_key(span, sge, fault);
+		length -= piece.length;
 		skip = 0;
 	}
-	return length ? -EACCES : 0;
+	return length ? IPATH_FAULT_LENGTH : IPATH_NO_FAULT;
 }
 
-int ipath_span_check(const struct ipath_span *span, u32 length)
+enum ipath_fault ipath_span_check(const struct ipath_span *span, u32 length)
 {
 	return walk(span, length, NULL, NULL);
 }
@@ -198,7 +231,7 @@ static bool read_piece(void *state, const struct ipath_mr *mr, void *memory, u32
 	return true;
 }
 
-int ipath_span_read(const struct ipath_span *span, void *to, u32 length)
+enum ipath_fault ipath_span_read(const struct ipath_span *span, void *to, u32 length)
 {
 	return walk(span, length, read_piece, &to);
 }
@@ -216,7 +249,7 @@ static bool write_piece(void *state, const struct ipath_mr *mr, void *memory, u3
 	return true;
 }
 
-int ipath_span_write(const struct ipath_span *span, const void *from, u32 length)
+enum ipath_fault ipath_span_write(const struct ipath_span *span, const void *from, u32 length)
 {
 	return walk(span, length, write_piece, &from);
 }
@@ -278,24 +311,32 @@ static bool atomic_piece(void *state, const struct ipath_mr *mr, void *memory, u
 	return true;
 }
 
-int ipath_span_atomic(const struct ipath_span *span, bool add, u64 operand, u64 compare, u64 *old)
+enum ipath_fault ipath_span_atomic(const struct ipath_span *span, bool add, u64 operand,
+				   u64 compare, u64 *old)
 {
 	struct atomic_request request = { .add = add, .operand = operand, .compare = compare };
-	int err = walk(span, sizeof(u64), atomic_piece, &request);
+	enum ipath_fault fault = walk(span, sizeof(u64), atomic_piece, &request);
 
 	*old = request.old;
-	return err;
+	return fault;
+}
+
+static enum ipath_fault find_fast_region(const struct ib_pd *pd, struct ipath_mr **held, u32 key)
+{
+	return find_region(pd, held, key) ?:
+	       (*held)->kind == IPATH_MR_FAST ? IPATH_NO_FAULT : IPATH_FAULT_KEY_NOT_FAST;
 }
 
 /* Makes the pages of the last ipath_map_mr_sg() reachable through @key, at @iova. */
-int ipath_key_register(const struct ib_pd *pd, struct ipath_mr **held, u32 key, int access,
-		       u64 iova)
+enum ipath_fault ipath_key_register(const struct ib_pd *pd, struct ipath_mr **held, u32 key,
+				    int access, u64 iova)
 {
-	struct ipath_mr *mr = find(pd, held, key);
+	enum ipath_fault fault = find_fast_region(pd, held, key);
+	struct ipath_mr *mr = *held;
 	unsigned long flags;
 
-	if (!mr || mr->kind != IPATH_MR_FAST)
-		return -EACCES;
+	if (fault)
+		return fault;
 
 	write_lock_irqsave(&mr->lock, flags);
 	mr->key = key;
@@ -303,27 +344,27 @@ int ipath_key_register(const struct ib_pd *pd, struct ipath_mr **held, u32 key, 
 	mr->iova = iova;
 	mr->valid = true;
 	write_unlock_irqrestore(&mr->lock, flags);
-	return 0;
+	return IPATH_NO_FAULT;
 }
 
 /*
  * Users change the key's low byte and map new pages before their invalidation
  * has run, so any key of a region that is not valid is accepted.
  */
-int ipath_key_invalidate(const struct ib_pd *pd, struct ipath_mr **held, u32 key)
+enum ipath_fault ipath_key_invalidate(const struct ib_pd *pd, struct ipath_mr **held, u32 key)
 {
-	struct ipath_mr *mr = find(pd, held, key);
+	enum ipath_fault fault = find_fast_region(pd, held, key);
+	struct ipath_mr *mr = *held;
 	unsigned long flags;
-	int err = 0;
 
-	if (!mr || mr->kind != IPATH_MR_FAST)
-		return -EACCES;
+	if (fault)
+		return fault;
 
 	write_lock_irqsave(&mr->lock, flags);
 	if (mr->valid && mr->key != key)
-		err = -EACCES;
+		fault = IPATH_FAULT_KEY_UNKNOWN;
 	else
 		mr->valid = false;
 	write_unlock_irqrestore(&mr->lock, flags);
-	return err;
+	return fault;
 }

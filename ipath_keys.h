@@ -78,20 +78,21 @@ static inline void ipath_region_release(struct ipath_mr **held)
 		complete(&mr->unused);
 }
 
-/* ipath_keys.c. Each access fails with -EACCES. */
+/* ipath_keys.c */
 int ipath_keys_init(struct ipath_key_table *table);
 void ipath_keys_destroy(struct ipath_key_table *table);
 int ipath_key_add(struct ipath_device *dev, struct ipath_mr *mr);
 void ipath_key_remove(struct ipath_device *dev, struct ipath_mr *mr);
-int ipath_span_check(const struct ipath_span *span, u32 length);
-int ipath_span_read(const struct ipath_span *span, void *to, u32 length);
-int ipath_span_write(const struct ipath_span *span, const void *from, u32 length);
+enum ipath_fault ipath_span_check(const struct ipath_span *span, u32 length);
+enum ipath_fault ipath_span_read(const struct ipath_span *span, void *to, u32 length);
+enum ipath_fault ipath_span_write(const struct ipath_span *span, const void *from, u32 length);
 bool ipath_span_gather(const struct ipath_span *span, u32 length, struct ipath_gather *gather,
 		       struct kvec *fragments, unsigned int room);
-int ipath_span_atomic(const struct ipath_span *span, bool add, u64 operand, u64 compare, u64 *old);
-int ipath_key_register(const struct ib_pd *pd, struct ipath_mr **held, u32 key, int access,
-		       u64 iova);
-int ipath_key_invalidate(const struct ib_pd *pd, struct ipath_mr **held, u32 key);
+enum ipath_fault ipath_span_atomic(const struct ipath_span *span, bool add, u64 operand,
+				   u64 compare, u64 *old);
+enum ipath_fault ipath_key_register(const struct ib_pd *pd, struct ipath_mr **held, u32 key,
+				    int access, u64 iova);
+enum ipath_fault ipath_key_invalidate(const struct ib_pd *pd, struct ipath_mr **held, u32 key);
 
 /* ipath_mr.c */
 struct ib_mr *ipath_get_dma_mr(struct ib_pd *pd, int access);

@@ -81,14 +81,18 @@ static struct member *find(struct ipath_qp *qp, const union ib_gid *mgid, u16 li
 static int add(struct ipath_qp *qp, const union ib_gid *mgid, u16 lid)
 {
 	struct ipath_mcast_table *table = &qp->dev->mcast;
+	struct ib_device *ibdev = qp->ibqp.device;
 	struct member *member;
 	unsigned int size;
 	int err;
 
 	if (find(qp, mgid, lid, &size))
 		return 0;
-	if (size == IPATH_MAX_GROUP_QPS || table->member_count == IPATH_MAX_MCAST_MEMBERS ||
-	    (!size && table->group_count == IPATH_MAX_MCAST_GROUPS))
+	if (ipath_over(ibdev, "the group's size", size + 1, IPATH_MAX_GROUP_QPS) ||
+	    ipath_over(ibdev, "the number of attachments", table->member_count + 1,
+		       IPATH_MAX_MCAST_MEMBERS) ||
+	    ipath_over(ibdev, "the number of groups", table->group_count + !size,
+		       IPATH_MAX_MCAST_GROUPS))
 		return -ENOMEM;
 
 	member = kmalloc_obj(*member, GFP_KERNEL_ACCOUNT);
@@ -136,7 +140,8 @@ int ipath_detach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
 	}
 	mutex_unlock(&table->lock);
 	if (!member)
-		return -EINVAL;
+		return ipath_refuse(ibqp->device, -EINVAL, "QP %u is not in %pI6c at LID %#x",
+				    ibqp->qp_num, gid->raw, lid);
 
 	ipath_rx_synchronize(qp->dev);
 	/* The hash table's own worker may be looking at it. */

@@ -72,11 +72,12 @@ struct ib_mr *ipath_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iov
 	struct ipath_mr *mr;
 
 	if (access & ~KNOWN_ACCESS)
-		return ERR_PTR(-EOPNOTSUPP);
+		return ERR_PTR(ipath_refuse(pd->device, -EOPNOTSUPP, "access has unknown bits %#x",
+					    access & ~KNOWN_ACCESS));
 	if (!length)
 		return pageless_region(pd, IPATH_MR_USER, 0, access);
 	if (iova + (length - 1) < iova)
-		return ERR_PTR(-EINVAL);
+		return ERR_PTR(ipath_refuse(pd->device, -EINVAL, "iova and length wrap round"));
 
 	umem = ib_umem_get_va(pd->device, start, length, access);
 	if (IS_ERR(umem))
@@ -104,8 +105,8 @@ struct ib_mr *ipath_alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 max_pag
 	struct ipath_mr *mr;
 
 	if (type != IB_MR_TYPE_MEM_REG)
-		return ERR_PTR(-EOPNOTSUPP);
-	if (max_pages > IPATH_MAX_FAST_PAGES)
+		return ERR_PTR(ipath_refuse(pd->device, -EOPNOTSUPP, "mr_type must be MEM_REG"));
+	if (ipath_over(pd->device, "max_num_sg", max_pages, IPATH_MAX_FAST_PAGES))
 		return ERR_PTR(-EINVAL);
 
 	mr = mr_alloc(pd, IPATH_MR_FAST, max_pages);
@@ -133,7 +134,8 @@ int ipath_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int count, unsig
 	int mapped;
 
 	if (mr->kind != IPATH_MR_FAST || !is_power_of_2(ibmr->page_size))
-		return -EINVAL;
+		return ipath_refuse(ibmr->device, -EINVAL,
+				    "mapping needs a fast region, and a page_size of 2^n");
 
 	write_lock_irqsave(&mr->lock, flags);
 	mr->valid = false;

@@ -6,14 +6,17 @@
 #include "ipath_transport.h"
 
 /* The core has checked the port and the source GID. */
-int ipath_path_check(const struct rdma_ah_attr *attr)
+int ipath_path_check(struct ib_device *ibdev, const struct rdma_ah_attr *attr)
 {
 	const struct ib_global_route *grh = rdma_ah_read_grh(attr);
-	bool global = rdma_ah_get_ah_flags(attr) & IB_AH_GRH;
 
-	if (attr->type != RDMA_AH_ATTR_TYPE_IB || rdma_ah_get_sl(attr) >= IPATH_SERVICE_LEVELS)
+	if (attr->type != RDMA_AH_ATTR_TYPE_IB)
+		return ipath_refuse(ibdev, -EINVAL, "the address is not InfiniBand's");
+	if (ipath_over(ibdev, "sl", rdma_ah_get_sl(attr), IPATH_SERVICE_LEVELS - 1))
 		return -EINVAL;
-	if (global && (grh->sgid_index >= IPATH_GUIDS || grh->flow_label > FIELD_MAX(GRH_FLOW)))
+	if ((rdma_ah_get_ah_flags(attr) & IB_AH_GRH) &&
+	    (ipath_over(ibdev, "sgid_index", grh->sgid_index, IPATH_GUIDS - 1) ||
+	     ipath_over(ibdev, "flow_label", grh->flow_label, FIELD_MAX(GRH_FLOW))))
 		return -EINVAL;
 	return 0;
 }
@@ -65,8 +68,8 @@ int ipath_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init, struct i
 	int err;
 
 	ah->count = udata ? &dev->ah_count : &dev->kernel_ah_count;
-	err = ipath_path_check(init->ah_attr) ?:
-	      ipath_admit(ah->count, udata ? IPATH_MAX_AH : INT_MAX);
+	err = ipath_path_check(ibah->device, init->ah_attr) ?:
+	      ipath_admit(ibah->device, "AHs", ah->count, udata ? IPATH_MAX_AH : INT_MAX);
 	if (err)
 		return err;
 	ipath_path_set(&ah->path, init->ah_attr);

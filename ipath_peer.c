@@ -73,7 +73,7 @@ static struct ipath_peer *find_peer(struct ipath_port *port, u16 lid)
 	peer->lid = lid;
 	for (overdue = 0; overdue < ARRAY_SIZE(peer->budgets); overdue++) {
 		peer->budgets[overdue].limit = overdue ? OVERDUE_BUDGET : BUDGET;
-		ipath_turns_init(&peer->budgets[overdue].turns, budget_room);
+		ipath_turns_init(&peer->budgets[overdue].turns, "peer", budget_room);
 	}
 	if (xa_insert(&port->peers, lid, peer, GFP_ATOMIC | __GFP_NOWARN))
 		kfree(peer);

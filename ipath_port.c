@@ -299,7 +299,7 @@ int ipath_modify_port(struct ib_device *ibdev, u32 port_num, int mask,
 	u32 before;
 
 	if (mask & ~(IB_PORT_SHUTDOWN | IB_PORT_RESET_QKEY_CNTR))
-		return -EOPNOTSUPP;
+		return ipath_refuse(ibdev, -EOPNOTSUPP, "port mask %#x has unknown bits", mask);
 
 	mutex_lock(&port->mutex);
 	before = port->capabilities;
@@ -328,7 +328,7 @@ int ipath_query_gid(struct ib_device *ibdev, u32 port_num, int index, union ib_g
 {
 	struct ipath_port *port = ipath_port(ibdev, port_num);
 
-	if ((unsigned int)index >= IPATH_GUIDS)
+	if (ipath_over(ibdev, "the GID's index", index, IPATH_GUIDS - 1))
 		return -EINVAL;
 	gid->global.interface_id = READ_ONCE(port->guids[index]);
 	/* Also without a GUID: the core takes the port's prefix from the last entry. */
@@ -338,7 +338,7 @@ int ipath_query_gid(struct ib_device *ibdev, u32 port_num, int index, union ib_g
 
 int ipath_query_pkey(struct ib_device *ibdev, u32 port_num, u16 index, u16 *pkey)
 {
-	if (index >= IPATH_PKEYS)
+	if (ipath_over(ibdev, "pkey_index", index, IPATH_PKEYS - 1))
 		return -EINVAL;
 	*pkey = READ_ONCE(ipath_port(ibdev, port_num)->pkeys[index]);
 	return 0;

@@ -3,6 +3,10 @@
  * The table of QPs, their creation and destruction, and their asynchronous
  * events. A QP that is found in the table lives until the receive batch ends.
  */
+#include <rdma/rdma_netlink.h>
+#include <rdma/restrack.h>
+
+#include "ipath_trace.h"
 #include "ipath_transport.h"
 
 #define FIRST_QPN	2
@@ -47,12 +51,20 @@ static void deliver_events(struct work_struct *work)
 	}
 }
 
-void ipath_qp_fail_fatally(struct ipath_qp *qp)
+/* Puts a fault that @qp has found into the trace and the debug log. Any context. */
+void ipath_qp_tell(const struct ipath_qp *qp, enum ipath_fault fault)
+{
+	trace_ipath_qp_fault(qp, fault);
+	ibdev_dbg_ratelimited(qp->ibqp.device, "QP %u: fault %s\n", qp->ibqp.qp_num,
+			      ipath_fault_name(fault));
+}
+
+void ipath_qp_fail_fatally(struct ipath_qp *qp, enum ipath_fault fault)
 {
 	spin_lock_irq(&qp->s_lock);
 	if (qp->state != IB_QPS_RESET && qp->state != IB_QPS_ERR) {
 		ipath_qp_event(qp, IB_EVENT_QP_FATAL);
-		ipath_qp_fail(qp);
+		ipath_qp_fail(qp, fault);
 	}
 	spin_unlock_irq(&qp->s_lock);
 }
@@ -65,7 +77,7 @@ void ipath_qps_fail(struct ipath_device *dev)
 
 	mutex_lock(&dev->qp_mutex);
 	xa_for_each(&dev->qps, qpn, qp) {
-		ipath_qp_fail_fatally(qp);
+		ipath_qp_fail_fatally(qp, IPATH_FAULT_DEVICE);
 		cond_resched();
 	}
 	mutex_unlock(&dev->qp_mutex);
@@ -111,6 +123,8 @@ static int publish(struct ipath_qp *qp)
 
 static int choose_transport(struct ipath_qp *qp, const struct ib_qp_init_attr *init)
 {
+	struct ib_device *ibdev = qp->ibqp.device;
+
 	switch (init->qp_type) {
 	case IB_QPT_RC:
 		qp->transport = IB_OPCODE_RC;
@@ -120,7 +134,9 @@ static int choose_transport(struct ipath_qp *qp, const struct ib_qp_init_attr *i
 		return 0;
 	case IB_QPT_SMI:
 	case IB_QPT_GSI:
-		if (qp->user || !rdma_is_port_valid(qp->ibqp.device, init->port_num))
+		if (qp->user)
+			return ipath_refuse(ibdev, -EINVAL, "QP0 and QP1 are the kernel's");
+		if (ipath_outside(ibdev, "port_num", init->port_num, 1, ibdev->phys_port_cnt))
 			return -EINVAL;
 		qp->paths[0].port = init->port_num - 1;
 		fallthrough;
@@ -128,12 +144,14 @@ static int choose_transport(struct ipath_qp *qp, const struct ib_qp_init_attr *i
 		qp->transport = IB_OPCODE_UD;
 		return 0;
 	default:
-		return -EOPNOTSUPP;
+		return ipath_refuse(ibdev, -EOPNOTSUPP, "qp_type %d is not RC, UC or UD",
+				    init->qp_type);
 	}
 }
 
 static int grant(struct ipath_qp *qp, const struct ib_qp_init_attr *init)
 {
+	struct ib_device *ibdev = qp->ibqp.device;
 	struct ib_qp_cap *cap = &qp->cap;
 	u32 room;
 
@@ -142,9 +160,11 @@ static int grant(struct ipath_qp *qp, const struct ib_qp_init_attr *init)
 		cap->max_recv_wr = 0;
 		cap->max_recv_sge = 0;
 	}
-	if (cap->max_send_wr > IPATH_MAX_QP_WR || cap->max_recv_wr > IPATH_MAX_QP_WR ||
-	    cap->max_send_sge > IPATH_MAX_SGE || cap->max_recv_sge > IPATH_MAX_SGE ||
-	    cap->max_inline_data > IPATH_MAX_INLINE)
+	if (ipath_over(ibdev, "max_send_wr", cap->max_send_wr, IPATH_MAX_QP_WR) ||
+	    ipath_over(ibdev, "max_recv_wr", cap->max_recv_wr, IPATH_MAX_QP_WR) ||
+	    ipath_over(ibdev, "max_send_sge", cap->max_send_sge, IPATH_MAX_SGE) ||
+	    ipath_over(ibdev, "max_recv_sge", cap->max_recv_sge, IPATH_MAX_SGE) ||
+	    ipath_over(ibdev, "max_inline_data", cap->max_inline_data, IPATH_MAX_INLINE))
 		return -EINVAL;
 
 	/* Inline bytes take the place of the SGEs. */
@@ -186,7 +206,8 @@ int ipath_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_
 	int err;
 
 	if (init->create_flags || init->rwq_ind_tbl)
-		return -EOPNOTSUPP;
+		return ipath_refuse(&dev->ibdev, -EOPNOTSUPP,
+				    "create_flags and rwq_ind_tbl must be 0");
 
 	qp->dev = dev;
 	qp->user = udata;
@@ -195,14 +216,14 @@ int ipath_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_
 	if (err)
 		return err;
 	if (!init->send_cq || !init->recv_cq)
-		return -EINVAL;
+		return ipath_refuse(&dev->ibdev, -EINVAL, "a QP needs a send_cq and a recv_cq");
 
 	qp->mtu_shift = ilog2(IPATH_MAX_MTU);
 	mutex_init(&qp->state_mutex);
 	INIT_LIST_HEAD(&qp->flush_link);
 	INIT_WORK(&qp->event_work, deliver_events);
 
-	err = ipath_admit(&dev->qp_count, IPATH_MAX_QP);
+	err = ipath_admit(&dev->ibdev, "QPs", &dev->qp_count, IPATH_MAX_QP);
 	if (err)
 		return err;
 	err = ipath_send_init(qp) ?: alloc_queues(qp, init->srq, udata);
@@ -229,7 +250,8 @@ int ipath_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	struct ipath_device *dev = qp->dev;
 
 	if (ipath_mcast_attached(qp))
-		return -EBUSY;
+		return ipath_refuse(&dev->ibdev, -EBUSY, "QP %u is in a multicast group",
+				    ibqp->qp_num);
 
 	mutex_lock(&dev->qp_mutex);
 	if (ipath_qp_is_management(qp))
@@ -249,4 +271,44 @@ int ipath_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	free_queues(qp);
 	atomic_dec(&dev->qp_count);
 	return 0;
+}
+
+/* For "rdma resource show qp -dd". Whoever knows a QP's PSNs can forge its packets. */
+int ipath_fill_res_qp_entry(struct sk_buff *message, struct ib_qp *ibqp)
+{
+	const struct ipath_qp *qp = to_ipath_qp(ibqp);
+	const struct {
+		const char *name;
+		u32 value;
+		bool secret;
+	} fields[] = {
+		{ "next_psn", READ_ONCE(qp->s_psn) & IPATH_PSN_MASK, true },
+		{ "unacked_psn", READ_ONCE(qp->s_unacked_psn) & IPATH_PSN_MASK, true },
+		{ "expected_psn", READ_ONCE(qp->r_psn), true },
+		{ "retransmits", READ_ONCE(qp->s_retransmits) },
+		{ "timeouts", READ_ONCE(qp->s_timeouts) },
+		{ "rnr_naks_received", READ_ONCE(qp->s_rnr_naks) },
+		{ "rnr_naks_sent", READ_ONCE(qp->r_rnr_naks) },
+		{ "sequence_naks_received", READ_ONCE(qp->s_sequence_naks) },
+		{ "sequence_naks_sent", READ_ONCE(qp->r_sequence_naks) },
+		{ "duplicate_requests", READ_ONCE(qp->r_duplicates) },
+		{ "errors", READ_ONCE(qp->s_errors) },
+		{ "last_status", READ_ONCE(qp->s_last_error) },
+	};
+	bool administrator = ns_capable_noaudit(&init_user_ns, CAP_NET_ADMIN);
+	struct nlattr *table = nla_nest_start(message, RDMA_NLDEV_ATTR_DRIVER);
+	int i, err = 0;
+
+	if (!table)
+		return -EMSGSIZE;
+	for (i = 0; i < ARRAY_SIZE(fields) && !err; i++)
+		if (administrator || !fields[i].secret)
+			err = rdma_nl_put_driver_u32(message, fields[i].name, fields[i].value);
+	err = err ?: rdma_nl_put_driver_string(message, "last_fault",
+					       ipath_fault_name(READ_ONCE(qp->s_fault)));
+	if (err)
+		nla_nest_cancel(message, table);
+	else
+		nla_nest_end(message, table);
+	return err;
 }

@@ -3,6 +3,7 @@
  * A QP's state and attributes. A verb has the QP's owner change them, between two
  * batches and under s_lock, so that neither side is running.
  */
+#include "ipath_trace.h"
 #include "ipath_transport.h"
 
 #define MAX_TIMER_CODE	31
@@ -49,14 +50,35 @@ static void make_change(struct qp_change *request)
 		ipath_rx_call(READ_ONCE(request->qp->owner), apply_change, request);
 }
 
-/* Any context. Each side flushes its own queue. */
-void ipath_qp_fail(struct ipath_qp *qp)
+static void set_state(struct ipath_qp *qp, enum ib_qp_state state)
+{
+	trace_ipath_qp_state(qp, state);
+	WRITE_ONCE(qp->state, state);
+}
+
+/* Counts a failure of either side, for diagnostics. */
+void ipath_qp_note_error(struct ipath_qp *qp, enum ib_wc_status status)
+{
+	qp->s_errors++;
+	qp->s_last_error = status;
+}
+
+/* Enters SQE or ERR. The completions that follow have @fault as their vendor_err. */
+void ipath_qp_stop(struct ipath_qp *qp, enum ib_qp_state state, enum ipath_fault fault)
 {
 	lockdep_assert_held(&qp->s_lock);
+
+	ipath_qp_tell(qp, fault);
+	WRITE_ONCE(qp->s_fault, fault);
+	set_state(qp, state);
+}
+
+/* Any context. Each side flushes its own queue. */
+void ipath_qp_fail(struct ipath_qp *qp, enum ipath_fault fault)
+{
 	if (qp->state == IB_QPS_ERR)
 		return;
-
-	WRITE_ONCE(qp->state, IB_QPS_ERR);
+	ipath_qp_stop(qp, IB_QPS_ERR, fault);
 	qp->s_timing = false;
 	ipath_peer_leave(qp);
 	ipath_sq_withdraw(qp);
@@ -114,7 +136,7 @@ static void forget(struct ipath_qp *qp)
 
 static void enter_reset(struct ipath_qp *qp, struct qp_change *unused)
 {
-	WRITE_ONCE(qp->state, IB_QPS_RESET);
+	set_state(qp, IB_QPS_RESET);
 	qp->s_timing = false;
 	ipath_rx_cancel_flush(qp);
 	ipath_sq_withdraw(qp);
@@ -141,45 +163,61 @@ void ipath_qp_reset(struct ipath_qp *qp)
 	spin_unlock_irq(&qp->s_lock);
 }
 
-static bool bad_path(const struct rdma_ah_attr *attr)
+static bool bad_path(struct ib_device *ibdev, const struct rdma_ah_attr *attr)
 {
-	return ipath_path_check(attr) || rdma_ah_get_dlid(attr) >= IPATH_MULTICAST_LID;
+	return ipath_path_check(ibdev, attr) ||
+	       ipath_over(ibdev, "dlid", rdma_ah_get_dlid(attr), IPATH_MULTICAST_LID - 1);
 }
 
 static bool bad_values(const struct ipath_qp *qp, const struct ib_qp_attr *attr, int mask)
 {
 	struct ib_device *ibdev = qp->ibqp.device;
+	const struct {
+		int bit;
+		const char *name;
+		u32 value, least, most;
+	} ranges[] = {
+		{ IB_QP_PORT, "port_num", attr->port_num, 1, ibdev->phys_port_cnt },
+		{ IB_QP_PKEY_INDEX, "pkey_index", attr->pkey_index, 0, IPATH_PKEYS - 1 },
+		{ IB_QP_ALT_PATH, "alt_port_num", attr->alt_port_num, 1, ibdev->phys_port_cnt },
+		{ IB_QP_ALT_PATH, "alt_pkey_index", attr->alt_pkey_index, 0, IPATH_PKEYS - 1 },
+		{ IB_QP_ALT_PATH, "alt_timeout", attr->alt_timeout, 0, MAX_TIMER_CODE },
+		{ IB_QP_PATH_MTU, "path_mtu", attr->path_mtu, IB_MTU_256, IB_MTU_4096 },
+		{ IB_QP_DEST_QPN, "dest_qp_num", attr->dest_qp_num, 0, IPATH_QPN_MASK },
+		{ IB_QP_TIMEOUT, "timeout", attr->timeout, 0, MAX_TIMER_CODE },
+		{ IB_QP_MIN_RNR_TIMER, "min_rnr_timer", attr->min_rnr_timer, 0, MAX_TIMER_CODE },
+		{ IB_QP_RETRY_CNT, "retry_cnt", attr->retry_cnt, 0, MAX_RETRIES },
+		{ IB_QP_RNR_RETRY, "rnr_retry", attr->rnr_retry, 0, MAX_RETRIES },
+		{ IB_QP_MAX_DEST_RD_ATOMIC, "max_dest_rd_atomic", attr->max_dest_rd_atomic, 0,
+		  IPATH_MAX_DEST_RD_ATOMIC },
+		{ IB_QP_PATH_MIG_STATE, "path_mig_state", attr->path_mig_state, 0, IB_MIG_ARMED },
+		{ IB_QP_STATE, "qp_state", attr->qp_state, 0, IB_QPS_ERR },
+	};
+	unsigned int i;
 
-	return ((mask & IB_QP_PORT) && !rdma_is_port_valid(ibdev, attr->port_num)) ||
-	       ((mask & IB_QP_PKEY_INDEX) && attr->pkey_index >= IPATH_PKEYS) ||
-	       ((mask & IB_QP_AV) && bad_path(&attr->ah_attr)) ||
-	       ((mask & IB_QP_ALT_PATH) &&
-		(bad_path(&attr->alt_ah_attr) || !rdma_is_port_valid(ibdev, attr->alt_port_num) ||
-		 attr->alt_pkey_index >= IPATH_PKEYS || attr->alt_timeout > MAX_TIMER_CODE)) ||
-	       ((mask & IB_QP_PATH_MTU) && ib_mtu_enum_to_int(attr->path_mtu) < 0) ||
-	       ((mask & IB_QP_DEST_QPN) && attr->dest_qp_num > IPATH_QPN_MASK) ||
-	       ((mask & IB_QP_TIMEOUT) && attr->timeout > MAX_TIMER_CODE) ||
-	       ((mask & IB_QP_MIN_RNR_TIMER) && attr->min_rnr_timer > MAX_TIMER_CODE) ||
-	       ((mask & IB_QP_RETRY_CNT) && attr->retry_cnt > MAX_RETRIES) ||
-	       ((mask & IB_QP_RNR_RETRY) && attr->rnr_retry > MAX_RETRIES) ||
-	       ((mask & IB_QP_MAX_DEST_RD_ATOMIC) &&
-		attr->max_dest_rd_atomic > IPATH_MAX_DEST_RD_ATOMIC) ||
-	       ((mask & IB_QP_PATH_MIG_STATE) && (unsigned int)attr->path_mig_state > IB_MIG_ARMED);
+	for (i = 0; i < ARRAY_SIZE(ranges); i++)
+		if ((mask & ranges[i].bit) && ipath_outside(ibdev, ranges[i].name, ranges[i].value,
+							    ranges[i].least, ranges[i].most))
+			return true;
+	return ((mask & IB_QP_AV) && bad_path(ibdev, &attr->ah_attr)) ||
+	       ((mask & IB_QP_ALT_PATH) && bad_path(ibdev, &attr->alt_ah_attr));
 }
 
-static bool allowed(const struct ipath_qp *qp, const struct ib_qp_attr *attr, int mask,
-		    enum ib_qp_state next)
+/* Returns why the QP cannot make this transition, or NULL. */
+static const char *objection(const struct ipath_qp *qp, const struct ib_qp_attr *attr, int mask,
+			     enum ib_qp_state next)
 {
-	enum ib_qp_state assumed = mask & IB_QP_CUR_STATE ? attr->cur_qp_state : qp->state;
-
-	if (assumed != qp->state || (unsigned int)next > IB_QPS_ERR ||
-	    !ib_modify_qp_is_ok(qp->state, next, qp->ibqp.qp_type, mask))
-		return false;
+	if ((mask & IB_QP_CUR_STATE) && attr->cur_qp_state != qp->state)
+		return "cur_qp_state is not its state";
+	if (!ib_modify_qp_is_ok(qp->state, next, qp->ibqp.qp_type, mask))
+		return "no such transition, or attr_mask lacks or adds an attribute";
 	/* Requests in flight depend on the attributes that SQD lets change. */
 	if (qp->s_draining && next == IB_QPS_SQD)
-		return false;
-	return !(mask & IB_QP_PATH_MIG_STATE) || attr->path_mig_state == IB_MIG_MIGRATED ||
-	       qp->has_alternate || (mask & IB_QP_ALT_PATH);
+		return "its send queue has not drained";
+	if ((mask & IB_QP_PATH_MIG_STATE) && attr->path_mig_state != IB_MIG_MIGRATED &&
+	    !qp->has_alternate && !(mask & IB_QP_ALT_PATH))
+		return "path_mig_state needs an alternate path";
+	return NULL;
 }
 
 static void change_paths(struct ipath_qp *qp, const struct ib_qp_attr *attr, int mask)
@@ -249,7 +287,7 @@ static void change(struct ipath_qp *qp, const struct ib_qp_attr *attr, int mask,
 {
 	if (next == IB_QPS_ERR) {
 		ipath_answers_withdraw(qp);
-		ipath_qp_fail(qp);
+		ipath_qp_fail(qp, IPATH_FAULT_MODIFIED);
 		return;
 	}
 
@@ -258,7 +296,7 @@ static void change(struct ipath_qp *qp, const struct ib_qp_attr *attr, int mask,
 
 	qp->s_draining = next == IB_QPS_SQD && qp->state == IB_QPS_RTS;
 	qp->s_report_drained = (mask & IB_QP_EN_SQD_ASYNC_NOTIFY) && attr->en_sqd_async_notify;
-	WRITE_ONCE(qp->state, next);
+	set_state(qp, next);
 	if (qp->s_draining || qp->s_posted != qp->s_completed)
 		ipath_send_schedule(qp);
 	ipath_qp_choose_owner(qp);
@@ -294,11 +332,17 @@ static struct ipath_response *move_responses(struct ipath_qp *qp, struct ipath_r
 static void modify(struct ipath_qp *qp, struct qp_change *request)
 {
 	const struct ib_qp_attr *attr = request->attr;
+	const char *why;
 
 	request->next = request->mask & IB_QP_STATE ? attr->qp_state : qp->state;
-	request->allowed = allowed(qp, attr, request->mask, request->next);
-	if (!request->allowed)
+	why = objection(qp, attr, request->mask, request->next);
+	request->allowed = !why;
+	if (why) {
+		ibdev_dbg(qp->ibqp.device, "QP %u, from %s to %s with attr_mask %#x: %s\n",
+			  qp->ibqp.qp_num, ipath_qp_state_name(qp->state),
+			  ipath_qp_state_name(request->next), request->mask, why);
 		return;
+	}
 	if (request->slots)
 		request->ring = move_responses(qp, request->ring, request->slots);
 	if (request->next != IB_QPS_RESET)
@@ -311,7 +355,8 @@ int ipath_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struc
 	struct qp_change request = { .qp = qp, .apply = modify, .attr = attr, .mask = mask };
 
 	if (mask & ~IB_QP_ATTR_STANDARD_BITS)
-		return -EOPNOTSUPP;
+		return ipath_refuse(ibqp->device, -EOPNOTSUPP, "attr_mask %#x has unknown bits",
+				    mask);
 	if (bad_values(qp, attr, mask))
 		return -EINVAL;
 

@@ -8,6 +8,7 @@
  * Any other is handed over in one word. The send side empties that word only
  * if it still holds what was sent, so the newest ACK always goes out.
  */
+#include "ipath_trace.h"
 #include "ipath_transport.h"
 
 #define ACK_AETH	GENMASK_ULL(31, 0)
@@ -123,6 +124,8 @@ void ipath_acks_send(struct ipath_rx *rx)
 		settle(qp);
 		build_ack(&out, qp, ack);
 		if (way_is_clear(qp) && ipath_tx_ack(rx, &out)) {
+			trace_ipath_packet_out(out.port, (void *)out.frame.bytes, out.bth);
+			trace_ipath_ack_out(qp, FIELD_GET(ACK_PSN, ack), ack);
 			ipath_count(out.port, IPATH_ACKS_FROM_INTERRUPT);
 		} else {
 			ipath_count(out.port, IPATH_ACKS_HANDED_OVER);
@@ -172,7 +175,7 @@ static void lose_source(struct ipath_qp *qp, struct ipath_response *response)
 	qp->s_final_nak = make_ack(response->psn + response->next, aeth);
 	qp->s_last_answers = false;
 	ipath_qp_event(qp, IB_EVENT_QP_ACCESS_ERR);
-	ipath_qp_fail(qp);
+	ipath_qp_fail(qp, qp->s_unreadable);
 }
 
 static u32 middles_left(const struct ipath_qp *qp, const struct ipath_response *response)
@@ -236,8 +239,10 @@ static enum ipath_step send_ack(struct ipath_qp *qp, u64 ack)
 
 	build_ack(&out, qp, ack);
 	step = ipath_tx(qp, &out);
-	if (step == IPATH_STEPPED)
+	if (step == IPATH_STEPPED) {
+		trace_ipath_ack_out(qp, FIELD_GET(ACK_PSN, ack), ack);
 		ipath_count(out.port, IPATH_ACKS_FROM_TASKLET);
+	}
 	return step;
 }
 

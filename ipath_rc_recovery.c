@@ -4,6 +4,7 @@
  * retransmissions that follow. Runs under s_lock, in the QP's receive context
  * or its tasklet.
  */
+#include "ipath_trace.h"
 #include "ipath_transport.h"
 
 #define RNR_RETRY_FOR_EVER	7
@@ -56,14 +57,15 @@ static void go_back(struct ipath_qp *qp)
 	ipath_peer_go_back(qp, qp->s_timed_out);
 }
 
-static void retry(struct ipath_qp *qp)
+static void retry(struct ipath_qp *qp, enum ipath_fault cause)
 {
+	trace_ipath_retry(qp, ipath_fault_name(cause));
 	if (qp->s_retries < qp->retry_count) {
 		qp->s_retries++;
 	} else if (qp->migration == IB_MIG_ARMED) {
 		ipath_qp_migrate(qp);
 	} else {
-		ipath_sq_fail(qp, IB_WC_RETRY_EXC_ERR);
+		ipath_sq_fail(qp, IB_WC_RETRY_EXC_ERR, cause);
 		return;
 	}
 	go_back(qp);
@@ -73,7 +75,7 @@ static void retry(struct ipath_qp *qp)
 static void retry_once(struct ipath_qp *qp)
 {
 	if (!qp->s_restarted)
-		retry(qp);
+		retry(qp, IPATH_FAULT_SEQUENCE);
 }
 
 /* The peer cannot answer what is still waiting in this card, unless it has stalled. */
@@ -107,6 +109,7 @@ static void repeat_early(struct ipath_qp *qp)
 	u32 last = qp->s_psn - 1;
 	const struct ipath_wqe *wqe;
 
+	trace_ipath_retry(qp, "early_repeat");
 	qp->s_repeated = true;
 	if (qp->s_restarted) {
 		go_back(qp);
@@ -146,7 +149,7 @@ void ipath_requester_check_timer(struct ipath_qp *qp)
 		ipath_count(ipath_qp_port(qp), IPATH_TIMEOUTS);
 		qp->s_timeouts++;
 		qp->s_timed_out = true;
-		retry(qp);
+		retry(qp, IPATH_FAULT_TIMEOUT);
 		return;
 	}
 
@@ -221,10 +224,11 @@ static void receiver_not_ready(struct ipath_qp *qp, unsigned int timer)
 		return;
 	if (qp->rnr_retry_count != RNR_RETRY_FOR_EVER &&
 	    qp->s_rnr_retries++ >= qp->rnr_retry_count) {
-		ipath_sq_fail(qp, IB_WC_RNR_RETRY_EXC_ERR);
+		ipath_sq_fail(qp, IB_WC_RNR_RETRY_EXC_ERR, IPATH_FAULT_RNR);
 		return;
 	}
 
+	trace_ipath_retry(qp, ipath_fault_name(IPATH_FAULT_RNR));
 	/* The peer is alive, whatever was lost before. */
 	qp->s_retries = 0;
 	qp->s_timed_out = false;
@@ -261,46 +265,51 @@ static void receive_nak(struct ipath_qp *qp, const struct ipath_packet *packet, 
 		ipath_sq_finish(qp, IB_WC_WR_FLUSH_ERR);
 
 	if (syndrome == IB_NAK_INVALID_REQUEST)
-		ipath_sq_fail(qp, IB_WC_REM_INV_REQ_ERR);
+		ipath_sq_fail(qp, IB_WC_REM_INV_REQ_ERR, IPATH_FAULT_PEER_NAK);
 	else if (syndrome == IB_NAK_REMOTE_ACCESS_ERROR)
-		ipath_sq_fail(qp, IB_WC_REM_ACCESS_ERR);
+		ipath_sq_fail(qp, IB_WC_REM_ACCESS_ERR, IPATH_FAULT_PEER_NAK);
 	else
-		ipath_sq_fail(qp, IB_WC_REM_OP_ERR);
+		ipath_sq_fail(qp, IB_WC_REM_OP_ERR, IPATH_FAULT_PEER_NAK);
 }
 
 /* Any packet of a READ's response may be a First, since a restart can begin anywhere. */
-static enum ib_wc_status place_response(struct ipath_qp *qp, const struct ipath_wqe *wqe,
-					const struct ipath_packet *packet)
+static bool place_response(struct ipath_qp *qp, const struct ipath_wqe *wqe,
+			   const struct ipath_packet *packet)
 {
 	u32 index = qp->s_unacked_psn - wqe->psn, offset = index << qp->mtu_shift;
 	struct ipath_span span = ipath_wqe_span(qp, wqe, offset, IB_ACCESS_LOCAL_WRITE);
 	bool atomic = packet->op->kind == IPATH_ATOMIC_RESPONSE;
 	bool last = index + 1 == ipath_wqe_run_end(wqe, index, IPATH_READ_PART);
+	enum ipath_fault fault;
 	u64 result;
-	int err;
 
 	if (wqe->kind != (atomic ? IPATH_ATOMIC : IPATH_READ) ||
-	    last != !!(packet->op->flags & OP_LAST))
-		return IB_WC_BAD_RESP_ERR;
+	    last != !!(packet->op->flags & OP_LAST)) {
+		ipath_sq_fail(qp, IB_WC_BAD_RESP_ERR, IPATH_FAULT_BAD_RESPONSE);
+		return false;
+	}
 
-	if (!atomic && packet->length != min_t(u32, wqe->length - offset, BIT(qp->mtu_shift)))
-		return IB_WC_LOC_LEN_ERR;
+	if (!atomic && packet->length != min_t(u32, wqe->length - offset, BIT(qp->mtu_shift))) {
+		ipath_sq_fail(qp, IB_WC_LOC_LEN_ERR, IPATH_FAULT_BAD_RESPONSE);
+		return false;
+	}
 
 	span.held = &qp->owner->region;
 	if (atomic) {
 		result = get_unaligned_be64(packet->extra + sizeof(__be32));
-		err = ipath_span_write(&span, &result, sizeof(result));
+		fault = ipath_span_write(&span, &result, sizeof(result));
 	} else {
-		err = ipath_span_write(&span, packet->payload, packet->length);
+		fault = ipath_span_write(&span, packet->payload, packet->length);
 	}
-	return err ? IB_WC_LOC_PROT_ERR : IB_WC_SUCCESS;
+	if (fault)
+		ipath_sq_fail_locally(qp, fault);
+	return !fault;
 }
 
 static void receive_response(struct ipath_qp *qp, const struct ipath_packet *packet, u32 psn,
 			     u32 aeth)
 {
 	const struct ipath_wqe *wqe;
-	enum ib_wc_status status;
 
 	if (!acknowledge(qp, psn) || ipath_packet_lacks_payload(packet)) {
 		/* Our new request is queued behind the rest of the old response. */
@@ -311,11 +320,8 @@ static void receive_response(struct ipath_qp *qp, const struct ipath_packet *pac
 	}
 
 	wqe = ipath_wqe(qp, qp->s_acked);
-	status = place_response(qp, wqe, packet);
-	if (status != IB_WC_SUCCESS) {
-		ipath_sq_fail(qp, status);
+	if (!place_response(qp, wqe, packet))
 		return;
-	}
 
 	progress_to(qp, psn + 1);
 	if (packet->op->flags & OP_LAST) {
@@ -337,6 +343,8 @@ void ipath_requester_receive(struct ipath_qp *qp, const struct ipath_packet *pac
 
 	lockdep_assert_held(&qp->s_lock);
 
+	if (packet->op->kind == IPATH_ACK)
+		trace_ipath_ack_in(qp, packet->psn, aeth);
 	if (distance >= qp->s_sent_psn - qp->s_unacked_psn) {
 		/* An ACK of the newest acknowledged packet still brings credits. */
 		if (distance != IPATH_PSN_MASK || packet->op->kind != IPATH_ACK || !positive)

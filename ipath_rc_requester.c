@@ -51,10 +51,10 @@ static bool may_start(const struct ipath_qp *qp, const struct ipath_wqe *wqe)
 }
 
 /* Completions keep their order, so a local error waits for all before it. */
-static enum ipath_step fail_in_turn(struct ipath_qp *qp, enum ib_wc_status status)
+static enum ipath_step fail_in_turn(struct ipath_qp *qp, enum ipath_fault fault)
 {
 	if (qp->s_current == qp->s_acked)
-		ipath_sq_fail(qp, status);
+		ipath_sq_fail_locally(qp, fault);
 	return IPATH_IDLE;
 }
 
@@ -139,7 +139,7 @@ enum ipath_step ipath_requester_send(struct ipath_qp *qp, u32 most)
 {
 	struct ipath_wqe *wqe = ipath_wqe(qp, qp->s_current);
 	bool again = qp->s_psn != qp->s_sent_psn;
-	enum ib_wc_status status;
+	enum ipath_fault fault;
 	enum ipath_step step;
 
 	qp->s_blocked = false;
@@ -149,9 +149,9 @@ enum ipath_step ipath_requester_send(struct ipath_qp *qp, u32 most)
 	if (qp->s_current == qp->s_started) {
 		if (!may_start(qp, wqe))
 			return IPATH_IDLE;
-		status = ipath_sq_start(qp, wqe);
-		if (status != IB_WC_SUCCESS)
-			return fail_in_turn(qp, status);
+		fault = ipath_sq_start(qp, wqe);
+		if (fault)
+			return fail_in_turn(qp, fault);
 		qp->s_reads += ipath_wqe_is_answered(wqe);
 		qp->s_credits_used += ipath_wqe_needs_receive(wqe);
 	}
@@ -167,7 +167,7 @@ enum ipath_step ipath_requester_send(struct ipath_qp *qp, u32 most)
 	step = send_packets(qp, wqe, again ? 1 : most);
 	qp->s_blocked = step == IPATH_BLOCKED;
 	if (step == IPATH_UNREADABLE)
-		return fail_in_turn(qp, IB_WC_LOC_PROT_ERR);
+		return fail_in_turn(qp, qp->s_unreadable);
 	if (step != IPATH_STEPPED)
 		return step;
 

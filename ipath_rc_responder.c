@@ -4,6 +4,7 @@
  * A request that is in order takes no lock of the QP's. Only a fatal error and
  * a repeated READ or atomic take s_lock.
  */
+#include "ipath_trace.h"
 #include "ipath_transport.h"
 
 static void nak(struct ipath_qp *qp, u8 syndrome)
@@ -21,7 +22,8 @@ static void not_ready(struct ipath_qp *qp, const struct ipath_packet *packet)
 }
 
 /* A receive WQE that is in use reports the error; without one an event does. */
-static void refuse(struct ipath_qp *qp, u8 syndrome, enum ib_wc_status status)
+static void refuse(struct ipath_qp *qp, u8 syndrome, enum ib_wc_status status,
+		   enum ipath_fault fault)
 {
 	unsigned long flags;
 	bool had_failed;
@@ -29,15 +31,14 @@ static void refuse(struct ipath_qp *qp, u8 syndrome, enum ib_wc_status status)
 	nak(qp, syndrome);
 
 	spin_lock_irqsave(&qp->s_lock, flags);
-	qp->s_errors++;
-	qp->s_last_error = status;
+	ipath_qp_note_error(qp, status);
 	qp->s_last_answers = true;
 	had_failed = qp->state == IB_QPS_ERR;
-	ipath_qp_fail(qp);
+	ipath_qp_fail(qp, fault);
 	spin_unlock_irqrestore(&qp->s_lock, flags);
 
 	if (qp->r_has_receive)
-		ipath_receive_fail(qp, status);
+		ipath_receive_fail(qp, status, fault);
 	else if (syndrome == IB_NAK_INVALID_REQUEST)
 		ipath_qp_event(qp, IB_EVENT_QP_REQ_ERR);
 	else if (syndrome == IB_NAK_REMOTE_ACCESS_ERROR)
@@ -46,56 +47,67 @@ static void refuse(struct ipath_qp *qp, u8 syndrome, enum ib_wc_status status)
 		ipath_qp_event(qp, IB_EVENT_QP_FATAL);
 }
 
-static void refuse_invalid(struct ipath_qp *qp)
+static void refuse_invalid(struct ipath_qp *qp, enum ipath_fault fault)
 {
-	refuse(qp, IB_NAK_INVALID_REQUEST, IB_WC_REM_INV_REQ_ERR);
+	refuse(qp, IB_NAK_INVALID_REQUEST, IB_WC_REM_INV_REQ_ERR, fault);
 }
 
-static void refuse_access(struct ipath_qp *qp)
+static void refuse_access(struct ipath_qp *qp, enum ipath_fault fault)
 {
-	refuse(qp, IB_NAK_REMOTE_ACCESS_ERROR, IB_WC_LOC_ACCESS_ERR);
+	refuse(qp, IB_NAK_REMOTE_ACCESS_ERROR, IB_WC_LOC_ACCESS_ERR, fault);
 }
 
 static void accept_data(struct ipath_qp *qp, const struct ipath_packet *packet)
 {
 	if (!ipath_message_advance(qp, packet))
-		refuse(qp, IB_NAK_REMOTE_OPERATIONAL_ERROR, IB_WC_GENERAL_ERR);
+		refuse(qp, IB_NAK_REMOTE_OPERATIONAL_ERROR, IB_WC_GENERAL_ERR,
+		       IPATH_FAULT_CQ_OVERFLOW);
 	else if ((be32_to_cpu(packet->bth->psn) & BTH_WANTS_ACK) || qp->r_congested)
 		ipath_ack_owe(qp, packet->psn, ipath_ack_aeth(qp));
 }
 
 static void execute_send(struct ipath_qp *qp, const struct ipath_packet *packet)
 {
-	enum ib_wc_status status;
+	enum ipath_fault fault;
 
 	if (!ipath_receive_take(qp)) {
 		not_ready(qp, packet);
 		return;
 	}
 
-	status = ipath_receive_write(qp, qp->r_offset, packet->payload, packet->length);
-	if (status == IB_WC_LOC_LEN_ERR)
-		refuse(qp, IB_NAK_INVALID_REQUEST, status);
-	else if (status != IB_WC_SUCCESS)
-		refuse(qp, IB_NAK_REMOTE_OPERATIONAL_ERROR, status);
-	else if ((packet->op->flags & OP_INVALIDATE) &&
-		 ipath_key_invalidate(qp->ibqp.pd, &qp->owner->region,
-				      be32_to_cpu(ipath_packet_last_word(packet))))
-		refuse_invalid(qp);
+	fault = ipath_receive_write(qp, qp->r_offset, packet->payload, packet->length);
+	if (fault == IPATH_FAULT_RECEIVE_SHORT) {
+		refuse(qp, IB_NAK_INVALID_REQUEST, IB_WC_LOC_LEN_ERR, fault);
+		return;
+	}
+	if (fault) {
+		refuse(qp, IB_NAK_REMOTE_OPERATIONAL_ERROR, IB_WC_LOC_PROT_ERR, fault);
+		return;
+	}
+
+	if (packet->op->flags & OP_INVALIDATE)
+		fault = ipath_key_invalidate(qp->ibqp.pd, &qp->owner->region,
+					     be32_to_cpu(ipath_packet_last_word(packet)));
+	if (fault)
+		refuse_invalid(qp, fault);
 	else
 		accept_data(qp, packet);
 }
 
 static void execute_write(struct ipath_qp *qp, const struct ipath_packet *packet)
 {
-	int err = ipath_write_check(qp, packet);
+	enum ipath_fault fault = ipath_write_check(qp, packet);
 
-	if (err == -EINVAL)
-		refuse_invalid(qp);
-	else if (!err && (packet->op->flags & OP_IMMEDIATE) && !ipath_receive_take(qp))
+	if (!fault && (packet->op->flags & OP_IMMEDIATE) && !ipath_receive_take(qp)) {
 		not_ready(qp, packet);
-	else if (err || ipath_write_place(qp, packet))
-		refuse_access(qp);
+		return;
+	}
+
+	fault = fault ?: ipath_write_place(qp, packet);
+	if (fault == IPATH_FAULT_LENGTH || fault == IPATH_FAULT_QP_RIGHTS)
+		refuse_invalid(qp, fault);
+	else if (fault)
+		refuse_access(qp, fault);
 	else
 		accept_data(qp, packet);
 }
@@ -107,7 +119,7 @@ static struct ipath_response *new_response(struct ipath_qp *qp, const struct ipa
 	u32 depth = qp->max_dest_rd_atomic ? roundup_pow_of_two(qp->max_dest_rd_atomic) : 0;
 
 	if (qp->r_responses - READ_ONCE(qp->s_answered) >= depth) {
-		refuse_invalid(qp);
+		refuse_invalid(qp, IPATH_FAULT_RD_ATOMIC_DEPTH);
 		return NULL;
 	}
 	/* Pairs with the release in next_response(): the send side has left the entry. */
@@ -141,13 +153,22 @@ static void execute_read(struct ipath_qp *qp, const struct ipath_packet *packet)
 	struct ipath_response response = { .source = ipath_reth_target(packet) };
 	struct ipath_span span = ipath_remote_span(qp, &response.source, 0, IB_ACCESS_REMOTE_READ);
 	struct ipath_response *entry = new_response(qp, packet);
+	enum ipath_fault fault;
 
 	if (!entry)
 		return;
-	if (response.source.length > IPATH_MAX_MESSAGE || !(qp->access & IB_ACCESS_REMOTE_READ))
-		refuse_invalid(qp);
-	else if (ipath_span_check(&span, response.source.length))
-		refuse_access(qp);
+	if (response.source.length > IPATH_MAX_MESSAGE) {
+		refuse_invalid(qp, IPATH_FAULT_LENGTH);
+		return;
+	}
+	if (!(qp->access & IB_ACCESS_REMOTE_READ)) {
+		refuse_invalid(qp, IPATH_FAULT_QP_RIGHTS);
+		return;
+	}
+
+	fault = ipath_span_check(&span, response.source.length);
+	if (fault)
+		refuse_access(qp, fault);
 	else
 		publish(qp, entry, &response);
 }
@@ -163,15 +184,24 @@ static void execute_atomic(struct ipath_qp *qp, const struct ipath_packet *packe
 	struct ipath_span span = ipath_remote_span(qp, &target, 0, IB_ACCESS_REMOTE_ATOMIC);
 	struct ipath_response *entry = new_response(qp, packet);
 	struct ipath_response response = { .atomic = true };
+	enum ipath_fault fault;
 
 	if (!entry)
 		return;
-	if (!IS_ALIGNED(target.addr, sizeof(u64)) || !(qp->access & IB_ACCESS_REMOTE_ATOMIC))
-		refuse_invalid(qp);
-	else if (ipath_span_atomic(&span, packet->bth->opcode == IB_OPCODE_RC_FETCH_ADD,
-				   get_unaligned_be64(&eth->swap_data),
-				   get_unaligned_be64(&eth->compare_data), &response.result))
-		refuse_access(qp);
+	if (!IS_ALIGNED(target.addr, sizeof(u64))) {
+		refuse_invalid(qp, IPATH_FAULT_MISALIGNED);
+		return;
+	}
+	if (!(qp->access & IB_ACCESS_REMOTE_ATOMIC)) {
+		refuse_invalid(qp, IPATH_FAULT_QP_RIGHTS);
+		return;
+	}
+
+	fault = ipath_span_atomic(&span, packet->bth->opcode == IB_OPCODE_RC_FETCH_ADD,
+				  get_unaligned_be64(&eth->swap_data),
+				  get_unaligned_be64(&eth->compare_data), &response.result);
+	if (fault)
+		refuse_access(qp, fault);
 	else
 		publish(qp, entry, &response);
 }
@@ -229,6 +259,8 @@ void ipath_responder_receive(struct ipath_qp *qp, const struct ipath_packet *pac
 {
 	s32 order = ipath_psn_compare(packet->psn, qp->r_psn);
 
+	if (order)
+		trace_ipath_wrong_psn(qp, packet->psn);
 	if (order < 0) {
 		duplicate(qp, packet);
 		return;
@@ -245,7 +277,7 @@ void ipath_responder_receive(struct ipath_qp *qp, const struct ipath_packet *pac
 
 	qp->r_nak_sent = false;
 	if (!ipath_connected_in_sequence(qp, packet))
-		refuse_invalid(qp);
+		refuse_invalid(qp, IPATH_FAULT_OPCODE);
 	else if (packet->op->kind == IPATH_SEND)
 		execute_send(qp, packet);
 	else if (packet->op->kind == IPATH_WRITE)

@@ -4,6 +4,7 @@
  * to the ring by itself. The ipath_receive_*() functions belong to the QP's
  * owner, which is the ring's only consumer and so takes no lock.
  */
+#include "ipath_trace.h"
 #include "ipath_transport.h"
 
 #define FLUSH_BATCH	8
@@ -16,7 +17,8 @@ int ipath_rq_create(struct ipath_rq *rq, u32 entries, u32 max_sge, struct ib_uda
 	return ipath_ring_create(&rq->ring, entries, ipath_rq_stride(rq), udata);
 }
 
-int ipath_rq_post(struct ipath_rq *rq, const struct ib_recv_wr *wr, const struct ib_recv_wr **bad)
+int ipath_rq_post(struct ib_device *ibdev, struct ipath_rq *rq, const struct ib_recv_wr *wr,
+		  const struct ib_recv_wr **bad)
 {
 	const struct ib_recv_wr *next;
 	unsigned int posted = 0;
@@ -27,8 +29,12 @@ int ipath_rq_post(struct ipath_rq *rq, const struct ib_recv_wr *wr, const struct
 	for (; wr; wr = next) {
 		struct ipath_receive_head *head = ipath_ring_reserve(&rq->ring);
 
-		if ((unsigned int)wr->num_sge > rq->max_sge || !head) {
-			err = head ? -EINVAL : -ENOMEM;
+		if (!head)
+			err = ipath_refuse(ibdev, -ENOMEM, "the receive queue has its %u already",
+					   rq->ring.slots - 1);
+		else if (ipath_over(ibdev, "num_sge", wr->num_sge, rq->max_sge))
+			err = -EINVAL;
+		if (err) {
 			*bad = wr;
 			break;
 		}
@@ -51,14 +57,18 @@ int ipath_rq_post(struct ipath_rq *rq, const struct ib_recv_wr *wr, const struct
 int ipath_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr, const struct ib_recv_wr **bad)
 {
 	struct ipath_qp *qp = to_ipath_qp(ibqp);
+	const struct ib_recv_wr *each;
 	unsigned long flags;
 	int err;
 
 	if (ibqp->srq || READ_ONCE(qp->state) == IB_QPS_RESET) {
 		*bad = wr;
-		return -EINVAL;
+		return ipath_refuse(ibqp->device, -EINVAL, "QP %u has an SRQ, or is in RESET",
+				    ibqp->qp_num);
 	}
-	err = ipath_rq_post(&qp->rq, wr, bad);
+	for (each = wr; trace_ipath_post_recv_enabled() && each; each = each->next)
+		trace_ipath_post_recv(qp, each);
+	err = ipath_rq_post(ibqp->device, &qp->rq, wr, bad);
 
 	/* Pairs with the barrier in ipath_receive_flush(): it sees the WQE, or we the state. */
 	smp_mb();
@@ -103,7 +113,7 @@ bool ipath_receive_take(struct ipath_qp *qp)
 	return qp->r_has_receive;
 }
 
-enum ib_wc_status ipath_receive_write(struct ipath_qp *qp, u32 offset, const void *data, u32 length)
+enum ipath_fault ipath_receive_write(struct ipath_qp *qp, u32 offset, const void *data, u32 length)
 {
 	const struct ipath_receive *receive = &qp->r_receive;
 	const struct ipath_span span = {
@@ -116,8 +126,8 @@ enum ib_wc_status ipath_receive_write(struct ipath_qp *qp, u32 offset, const voi
 	};
 
 	if ((u64)offset + length > receive->length)
-		return IB_WC_LOC_LEN_ERR;
-	return ipath_span_write(&span, data, length) ? IB_WC_LOC_PROT_ERR : IB_WC_SUCCESS;
+		return IPATH_FAULT_RECEIVE_SHORT;
+	return ipath_span_write(&span, data, length);
 }
 
 static bool finish(struct ipath_qp *qp, struct ib_wc *wc, bool solicited)
@@ -147,41 +157,41 @@ bool ipath_receive_complete(struct ipath_qp *qp, struct ib_wc *wc,
 	return finish(qp, wc, packet->bth->flags & BTH_SOLICITED);
 }
 
-static struct ib_wc failure(struct ipath_qp *qp, enum ib_wc_status status)
+static struct ib_wc failure(struct ipath_qp *qp, enum ib_wc_status status, enum ipath_fault fault)
 {
 	return (struct ib_wc){
 		.wr_id = qp->r_receive.wr_id,
 		.status = status,
+		.vendor_err = fault,
 		.opcode = IB_WC_RECV,
 		.qp = &qp->ibqp,
 		.port_num = ipath_qp_path(qp)->port + 1,
 	};
 }
 
-void ipath_receive_fail(struct ipath_qp *qp, enum ib_wc_status status)
+void ipath_receive_fail(struct ipath_qp *qp, enum ib_wc_status status, enum ipath_fault fault)
 {
-	struct ib_wc wc = failure(qp, status);
+	struct ib_wc wc = failure(qp, status, fault);
 
 	finish(qp, &wc, false);
 }
 
-/* The WQE itself is at fault, and takes the QP with it. */
-void ipath_receive_abort(struct ipath_qp *qp, enum ib_wc_status status)
+/* The WQE's own key is at fault, and takes the QP with it. */
+void ipath_receive_abort(struct ipath_qp *qp, enum ipath_fault fault)
 {
 	unsigned long flags;
 
 	spin_lock_irqsave(&qp->s_lock, flags);
-	qp->s_errors++;
-	qp->s_last_error = status;
-	ipath_qp_fail(qp);
+	ipath_qp_note_error(qp, IB_WC_LOC_PROT_ERR);
+	ipath_qp_fail(qp, fault);
 	spin_unlock_irqrestore(&qp->s_lock, flags);
-	ipath_receive_fail(qp, status);
+	ipath_receive_fail(qp, IB_WC_LOC_PROT_ERR, fault);
 }
 
 /* Returns false if the QP keeps its WQE until the CQ has room. */
 static bool flush_receive(struct ipath_qp *qp)
 {
-	struct ib_wc wc = failure(qp, IB_WC_WR_FLUSH_ERR);
+	struct ib_wc wc = failure(qp, IB_WC_WR_FLUSH_ERR, READ_ONCE(qp->s_fault));
 
 	qp->r_has_receive = !ipath_cq_add_flush(qp->ibqp.recv_cq, &wc, &qp->wakers->recv_cq);
 	return !qp->r_has_receive;

@@ -107,8 +107,7 @@ struct ib_sge ipath_reth_target(const struct ipath_packet *packet)
 	};
 }
 
-/* Returns -EINVAL if a WRITE's lengths disagree or the QP takes none, and -EACCES for its key. */
-int ipath_write_check(struct ipath_qp *qp, const struct ipath_packet *packet)
+enum ipath_fault ipath_write_check(struct ipath_qp *qp, const struct ipath_packet *packet)
 {
 	unsigned int flags = packet->op->flags;
 	struct ipath_span span;
@@ -118,18 +117,19 @@ int ipath_write_check(struct ipath_qp *qp, const struct ipath_packet *packet)
 		qp->r_target = ipath_reth_target(packet);
 	left = qp->r_target.length - qp->r_offset;
 	if (left > IPATH_MAX_MESSAGE ||
-	    (flags & OP_LAST ? packet->length != left : packet->length >= left) ||
-	    !(qp->access & IB_ACCESS_REMOTE_WRITE))
-		return -EINVAL;
+	    (flags & OP_LAST ? packet->length != left : packet->length >= left))
+		return IPATH_FAULT_LENGTH;
+	if (!(qp->access & IB_ACCESS_REMOTE_WRITE))
+		return IPATH_FAULT_QP_RIGHTS;
 
 	/* Placing checks the key too, which is enough if nothing else depends on it. */
 	if (!(flags & OP_FIRST) || flags == (OP_ONLY | OP_RETH))
-		return 0;
+		return IPATH_NO_FAULT;
 	span = ipath_remote_span(qp, &qp->r_target, 0, IB_ACCESS_REMOTE_WRITE);
 	return ipath_span_check(&span, left);
 }
 
-int ipath_write_place(struct ipath_qp *qp, const struct ipath_packet *packet)
+enum ipath_fault ipath_write_place(struct ipath_qp *qp, const struct ipath_packet *packet)
 {
 	struct ipath_span span = ipath_remote_span(qp, &qp->r_target, qp->r_offset,
 						   IB_ACCESS_REMOTE_WRITE);

@@ -5,6 +5,7 @@
  */
 #include <rdma/ib_sa.h>
 
+#include "ipath_trace.h"
 #include "ipath_transport.h"
 
 /* The latest packet of a batch. With @admitted_by, both last as long as the batch. */
@@ -12,6 +13,12 @@ struct last_packet {
 	struct ipath_packet packet;
 	struct ipath_qp *admitted_by;
 };
+
+void ipath_rx_drop(const struct ipath_packet *packet, enum ipath_stat counter)
+{
+	trace_ipath_packet_drop(packet->port, packet->lrh, packet->bth, counter);
+	ipath_count(packet->port, counter);
+}
 
 /* Returns false if the QP has left @owner meanwhile. */
 static bool forward(struct ipath_rx *owner, const struct ipath_qp *qp,
@@ -23,7 +30,7 @@ static bool forward(struct ipath_rx *owner, const struct ipath_qp *qp,
 		queued = ipath_queued_alloc(owner, IPATH_QUEUED_FORWARDED, packet->lrh,
 					    packet->header_bytes, packet->length);
 	if (!queued) {
-		ipath_count(packet->port, IPATH_DROPPED_PACKETS);
+		ipath_rx_drop(packet, IPATH_DROPPED_PACKETS);
 		return true;
 	}
 	if (packet->length)
@@ -67,11 +74,11 @@ bool ipath_rx_deliver(struct ipath_rx *rx, struct ipath_qp *qp, const struct ipa
 			return false;
 
 	if (!takes_packets(qp)) {
-		ipath_count(packet->port, IPATH_DROPPED_PACKETS);
+		ipath_rx_drop(packet, IPATH_DROPPED_PACKETS);
 	} else if (packet->bth->opcode == IB_OPCODE_CNP) {
 		ipath_cnp_receive(qp, packet);
 	} else if ((packet->bth->opcode & OPCODE_TRANSPORT) != qp->transport) {
-		ipath_count(packet->port, IPATH_BAD_PACKETS);
+		ipath_rx_drop(packet, IPATH_BAD_PACKETS);
 	} else if (qp->transport == IB_OPCODE_UD) {
 		ipath_ud_receive(qp, packet);
 	} else if (ipath_connected_admit(qp, packet)) {
@@ -135,8 +142,9 @@ static struct ipath_qp *receive(struct ipath_rx *rx, const struct ipath_packet *
 	enum ipath_stat fault = screen(packet, qpn);
 	struct ipath_port *port = packet->port;
 
+	trace_ipath_packet_in(port, packet->lrh, packet->bth);
 	if (fault != IPATH_STATS) {
-		ipath_count(port, fault);
+		ipath_rx_drop(packet, fault);
 		return NULL;
 	}
 
@@ -154,7 +162,7 @@ static struct ipath_qp *receive(struct ipath_rx *rx, const struct ipath_packet *
 	if (!rx->qp || rx->qp->ibqp.qp_num != qpn || qpn <= 1)
 		rx->qp = ipath_qp_find(port, qpn);
 	if (!rx->qp) {
-		ipath_count(port, IPATH_DROPPED_PACKETS);
+		ipath_rx_drop(packet, IPATH_DROPPED_PACKETS);
 		return NULL;
 	}
 	if (queued && queued->member && rx->port != port)
@@ -201,17 +209,20 @@ static void receive_joined(struct ipath_rx *rx, struct last_packet *last,
 /* Headers that repeat those just admitted share their verdict. */
 static bool receive_from_chip(struct ipath_rx *rx, struct last_packet *last)
 {
+	struct ipath_packet *packet = &last->packet;
 	struct ipath_arrival arrival;
 
 	if (!ipath_context_next(rx->context, &arrival))
 		return false;
 	if (last->admitted_by && takes_packets(last->admitted_by) &&
-	    !ipath_packet_is_marked(&last->packet) && ipath_packet_follow(&last->packet, &arrival))
-		receive_admitted(last->admitted_by, &last->packet);
-	else if (ipath_packet_parse(&last->packet, rx->port, &arrival))
-		last->admitted_by = receive(rx, &last->packet, NULL);
-	else
+	    !ipath_packet_is_marked(packet) && ipath_packet_follow(packet, &arrival)) {
+		trace_ipath_packet_in(packet->port, packet->lrh, packet->bth);
+		receive_admitted(last->admitted_by, packet);
+	} else if (ipath_packet_parse(packet, rx->port, &arrival)) {
+		last->admitted_by = receive(rx, packet, NULL);
+	} else {
 		receive_joined(rx, last, &arrival);
+	}
 	return true;
 }
 

@@ -177,7 +177,7 @@ void ipath_sdma_progressed(struct ipath_device *dev, unsigned int index, bool re
 
 void ipath_send_init_port(struct ipath_port *port)
 {
-	ipath_turns_init(&port->sdma_turns, sdma_room);
+	ipath_turns_init(&port->sdma_turns, "sdma", sdma_room);
 	spin_lock_init(&port->ticket_lock);
 	INIT_LIST_HEAD(&port->ticket_waiters);
 }

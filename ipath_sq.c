@@ -6,6 +6,7 @@
  */
 #include <linux/uaccess.h>
 
+#include "ipath_trace.h"
 #include "ipath_transport.h"
 
 #define FOR_RC		BIT(0)
@@ -59,26 +60,28 @@ static int copy_inline(const struct ipath_qp *qp, struct request *request)
 	u8 *to = request->data;
 	int i;
 
-	if (request->length > qp->cap.max_inline_data)
+	if (ipath_over(qp->ibqp.device, "the inline length", request->length,
+		       qp->cap.max_inline_data))
 		return -EINVAL;
 
 	for (i = 0; i < request->count; to += sge[i++].length) {
 		if (!qp->user)
 			memcpy(to, (void *)(uintptr_t)sge[i].addr, sge[i].length);
 		else if (copy_from_user(to, u64_to_user_ptr(sge[i].addr), sge[i].length))
-			return -EFAULT;
+			return ipath_refuse(qp->ibqp.device, -EFAULT, "inline data is unreadable");
 	}
 	return 0;
 }
 
 static int examine(const struct ipath_qp *qp, const struct ib_send_wr *wr, struct request *request)
 {
+	struct ib_device *ibdev = qp->ibqp.device;
 	u64 length = 0;
 	int i;
 
 	if ((unsigned int)wr->opcode >= ARRAY_SIZE(request_types) ||
 	    !request_types[wr->opcode].transports)
-		return -EOPNOTSUPP;
+		return ipath_refuse(ibdev, -EOPNOTSUPP, "opcode %d is unknown", wr->opcode);
 
 	request->wr = wr;
 	request->kind = request_types[wr->opcode].kind;
@@ -86,13 +89,15 @@ static int examine(const struct ipath_qp *qp, const struct ib_send_wr *wr, struc
 	/* ib_drain_sq() posts a WRITE, whatever the type of the QP. */
 	request->drain_only = !(request_types[wr->opcode].transports & transport_bit(qp));
 
-	if (request->kind != IPATH_NOTHING && (unsigned int)wr->num_sge > qp->cap.max_send_sge)
+	if (request->kind != IPATH_NOTHING &&
+	    ipath_over(ibdev, "num_sge", wr->num_sge, qp->cap.max_send_sge))
 		return -EINVAL;
 	request->count = request->kind == IPATH_NOTHING ? 0 : wr->num_sge;
 
 	for (i = 0; i < request->count; i++)
 		length += wr->sg_list[i].length;
-	if (length > IPATH_MAX_MESSAGE || (request->kind == IPATH_ATOMIC && length < sizeof(u64)))
+	if (ipath_outside(ibdev, "the length", length,
+			  request->kind == IPATH_ATOMIC ? sizeof(u64) : 0, IPATH_MAX_MESSAGE))
 		return -EINVAL;
 	request->length = request->kind == IPATH_ATOMIC ? sizeof(u64) : length;
 
@@ -106,13 +111,14 @@ static int address_datagram(const struct ipath_qp *qp, const struct ib_ud_wr *wr
 			    struct ipath_wqe *wqe)
 {
 	const struct ipath_path *own = ipath_qp_path(qp);
+	struct ib_device *ibdev = qp->ibqp.device;
 	bool gsi = qp->ibqp.qp_type == IB_QPT_GSI;
 
-	if (!wr->ah || (gsi && wr->pkey_index >= IPATH_PKEYS))
+	if (gsi && ipath_over(ibdev, "pkey_index", wr->pkey_index, IPATH_PKEYS - 1))
 		return -EINVAL;
 	/* The MAD layer's handles come from other PDs than its QPs'. */
-	if (qp->ibqp.qp_type == IB_QPT_UD && wr->ah->pd != qp->ibqp.pd)
-		return -EINVAL;
+	if (!wr->ah || (qp->ibqp.qp_type == IB_QPT_UD && wr->ah->pd != qp->ibqp.pd))
+		return ipath_refuse(ibdev, -EINVAL, "ah is missing, or not in the QP's PD");
 
 	wqe->ud.path = to_ipath_ah(wr->ah)->path;
 	wqe->ud.path.port = own->port;
@@ -129,7 +135,9 @@ static int fill_target(const struct ipath_qp *qp, const struct request *request,
 	const struct ib_send_wr *wr = request->wr;
 
 	if (request->drain_only)
-		return qp->state == IB_QPS_ERR ? 0 : -EINVAL;
+		return qp->state == IB_QPS_ERR ? 0 :
+		       ipath_refuse(qp->ibqp.device, -EINVAL, "this QP type has no opcode %d",
+				    wr->opcode);
 	if (qp->transport == IB_OPCODE_UD)
 		return address_datagram(qp, ud_wr(wr), wqe);
 
@@ -148,7 +156,8 @@ static int fill_target(const struct ipath_qp *qp, const struct request *request,
 		const struct ib_reg_wr *reg = reg_wr(wr);
 
 		if (FIELD_GET(IPATH_KEY_INDEX, reg->key) != to_ipath_mr(reg->mr)->index)
-			return -EINVAL;
+			return ipath_refuse(qp->ibqp.device, -EINVAL, "key %#x is not the region's",
+					    reg->key);
 		wqe->region.iova = reg->mr->iova;
 		wqe->region.key = reg->key;
 		wqe->region.access = reg->access;
@@ -160,15 +169,19 @@ static int enqueue(struct ipath_qp *qp, const struct request *request)
 {
 	struct ipath_wqe *wqe = ipath_wqe(qp, qp->s_posted);
 	const struct ib_send_wr *wr = request->wr;
+	struct ib_device *ibdev = qp->ibqp.device;
 	int err;
 
 	if (qp->state < IB_QPS_RTS)
-		return -EINVAL;
+		return ipath_refuse(ibdev, -EINVAL, "QP %u is in %s, and a send needs RTS",
+				    qp->ibqp.qp_num, ipath_qp_state_name(qp->state));
 	if (qp->s_posted - qp->s_completed >= qp->cap.max_send_wr)
-		return -ENOMEM;
+		return ipath_refuse(ibdev, -ENOMEM, "QP %u has its max_send_wr of %u already",
+				    qp->ibqp.qp_num, qp->cap.max_send_wr);
 	if ((request->kind == IPATH_READ || request->kind == IPATH_ATOMIC) &&
 	    !qp->max_rd_atomic && qp->state != IB_QPS_ERR)
-		return -EINVAL;
+		return ipath_refuse(ibdev, -EINVAL, "QP %u has a max_rd_atomic of 0",
+				    qp->ibqp.qp_num);
 	err = fill_target(qp, request, wqe);
 	if (err)
 		return err;
@@ -189,6 +202,7 @@ static int enqueue(struct ipath_qp *qp, const struct request *request)
 		wqe->count = request->count;
 		memcpy(wqe->sges, wr->sg_list, request->count * sizeof(*wqe->sges));
 	}
+	trace_ipath_post_send(qp, wqe);
 	qp->s_posted++;
 	return 0;
 }
@@ -260,32 +274,32 @@ bool ipath_sq_has_work(const struct ipath_qp *qp)
 }
 
 /* Gives the next WQE its PSNs, or runs it if it is local. */
-enum ib_wc_status ipath_sq_start(struct ipath_qp *qp, struct ipath_wqe *wqe)
+enum ipath_fault ipath_sq_start(struct ipath_qp *qp, struct ipath_wqe *wqe)
 {
 	bool answered = ipath_wqe_is_answered(wqe);
 	struct ipath_span span = ipath_wqe_span(qp, wqe, 0, answered ? IB_ACCESS_LOCAL_WRITE : 0);
+	enum ipath_fault fault = IPATH_NO_FAULT;
 	const struct ib_pd *pd = qp->ibqp.pd;
 
 	wqe->packets = ipath_packet_count(wqe->length, qp->mtu_shift);
 	if (wqe->opcode == IB_WR_REG_MR) {
-		if (ipath_key_register(pd, &qp->s_region, wqe->region.key, wqe->region.access,
-				       wqe->region.iova))
-			return IB_WC_MW_BIND_ERR;
+		fault = ipath_key_register(pd, &qp->s_region, wqe->region.key, wqe->region.access,
+					   wqe->region.iova);
 		wqe->packets = 0;
 	} else if (wqe->opcode == IB_WR_LOCAL_INV) {
-		if (ipath_key_invalidate(pd, &qp->s_region, wqe->invalidate_key))
-			return IB_WC_MW_BIND_ERR;
+		fault = ipath_key_invalidate(pd, &qp->s_region, wqe->invalidate_key);
 		wqe->packets = 0;
 	} else if (wqe->count && (answered || wqe->packets > 1)) {
 		/* The peer should see nothing of a request that cannot succeed. */
-		if (ipath_span_check(&span, wqe->length))
-			return IB_WC_LOC_PROT_ERR;
+		fault = ipath_span_check(&span, wqe->length);
 	}
+	if (fault)
+		return fault;
 
 	wqe->psn = qp->s_fresh_psn;
 	qp->s_fresh_psn += wqe->packets;
 	qp->s_started++;
-	return IB_WC_SUCCESS;
+	return IPATH_NO_FAULT;
 }
 
 /* Settles the fate of the oldest WQE that has none. */
@@ -300,15 +314,22 @@ void ipath_sq_finish(struct ipath_qp *qp, enum ib_wc_status status)
 }
 
 /* Ends the oldest unfinished WQE in error. RC loses the whole QP, others the send queue. */
-void ipath_sq_fail(struct ipath_qp *qp, enum ib_wc_status status)
+void ipath_sq_fail(struct ipath_qp *qp, enum ib_wc_status status, enum ipath_fault fault)
 {
-	qp->s_errors++;
-	qp->s_last_error = status;
+	ipath_qp_note_error(qp, status);
 	ipath_sq_finish(qp, status);
 	if (qp->transport == IB_OPCODE_RC)
-		ipath_qp_fail(qp);
+		ipath_qp_fail(qp, fault);
 	else
-		WRITE_ONCE(qp->state, IB_QPS_SQE);
+		ipath_qp_stop(qp, IB_QPS_SQE, fault);
+}
+
+/* The same, for a fault in one of the WQE's own keys. */
+void ipath_sq_fail_locally(struct ipath_qp *qp, enum ipath_fault fault)
+{
+	bool sends = ipath_wqe(qp, qp->s_acked)->kind != IPATH_NOTHING;
+
+	ipath_sq_fail(qp, sends ? IB_WC_LOC_PROT_ERR : IB_WC_MW_BIND_ERR, fault);
 }
 
 /* Returns false if the CQ has no room for a flush yet. */
@@ -317,6 +338,7 @@ static bool report(struct ipath_qp *qp, const struct ipath_wqe *wqe)
 	struct ib_wc wc = {
 		.wr_id = wqe->wr_id,
 		.status = wqe->status,
+		.vendor_err = wqe->status == IB_WC_SUCCESS ? IPATH_NO_FAULT : qp->s_fault,
 		.opcode = request_types[wqe->opcode].completion,
 		.byte_len = wqe->length,
 		.qp = &qp->ibqp,

@@ -38,7 +38,7 @@ bool ipath_srq_take(struct ipath_srq *srq, struct ipath_receive *receive)
 int ipath_post_srq_recv(struct ib_srq *ibsrq, const struct ib_recv_wr *wr,
 			const struct ib_recv_wr **bad)
 {
-	return ipath_rq_post(&to_ipath_srq(ibsrq)->rq, wr, bad);
+	return ipath_rq_post(ibsrq->device, &to_ipath_srq(ibsrq)->rq, wr, bad);
 }
 
 int ipath_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struct ib_udata *udata)
@@ -49,14 +49,15 @@ int ipath_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struct
 	int err;
 
 	if (init->srq_type != IB_SRQT_BASIC)
-		return -EOPNOTSUPP;
-	if (!attr->max_wr || attr->max_wr > IPATH_MAX_SRQ_WR || attr->max_sge > IPATH_MAX_SRQ_SGE)
+		return ipath_refuse(&dev->ibdev, -EOPNOTSUPP, "srq_type must be BASIC");
+	if (ipath_outside(&dev->ibdev, "max_wr", attr->max_wr, 1, IPATH_MAX_SRQ_WR) ||
+	    ipath_over(&dev->ibdev, "max_sge", attr->max_sge, IPATH_MAX_SRQ_SGE))
 		return -EINVAL;
 
 	spin_lock_init(&srq->lock);
 	INIT_WORK(&srq->limit_work, report_limit);
 
-	err = ipath_admit(&dev->srq_count, IPATH_MAX_SRQ);
+	err = ipath_admit(&dev->ibdev, "SRQs", &dev->srq_count, IPATH_MAX_SRQ);
 	if (err)
 		return err;
 	err = ipath_rq_create(&srq->rq, attr->max_wr, attr->max_sge, udata) ?:
@@ -98,7 +99,7 @@ static int change(struct ipath_srq *srq, const struct ib_srq_attr *attr, int mas
 	u32 limit = mask & IB_SRQ_LIMIT ? attr->srq_limit : srq->limit;
 	int err = 0;
 
-	if (limit > entries)
+	if (ipath_over(srq->ibsrq.device, "srq_limit", limit, entries))
 		return -EINVAL;
 	if (mask & IB_SRQ_MAX_WR) {
 		spin_lock(&srq->rq.lock);
@@ -119,9 +120,10 @@ int ipath_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr, enum ib_srq
 	int err = 0;
 
 	if (mask & ~(IB_SRQ_MAX_WR | IB_SRQ_LIMIT))
-		return -EOPNOTSUPP;
+		return ipath_refuse(ibsrq->device, -EOPNOTSUPP, "SRQ mask %#x has unknown bits",
+				    mask);
 	if (mask & IB_SRQ_MAX_WR) {
-		if (!attr->max_wr || attr->max_wr > IPATH_MAX_SRQ_WR)
+		if (ipath_outside(ibsrq->device, "max_wr", attr->max_wr, 1, IPATH_MAX_SRQ_WR))
 			return -EINVAL;
 		err = ipath_ring_create(&ring, attr->max_wr, ipath_rq_stride(&srq->rq), udata) ?:
 		      announce_new_ring(&ring, udata);
@@ -135,6 +137,8 @@ int ipath_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr, enum ib_srq
 		err = change(srq, attr, mask, &ring);
 		spin_unlock_irqrestore(&srq->lock, flags);
 	} while (err == -EAGAIN);
+	if (err && (mask & IB_SRQ_MAX_WR))
+		ibdev_dbg(ibsrq->device, "the SRQ cannot take a max_wr of %u\n", attr->max_wr);
 out:
 	ipath_ring_destroy(&ring);
 	return err;

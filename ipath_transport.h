@@ -140,7 +140,7 @@ enum ipath_step {
 	IPATH_STEPPED,		/* it has gone, or something else has been done */
 	IPATH_IDLE,		/* nothing to do until something happens */
 	IPATH_BLOCKED,		/* no resource; the tasklet will run when there is */
-	IPATH_UNREADABLE,	/* a key does not cover the payload */
+	IPATH_UNREADABLE,	/* a key does not cover the payload; see s_unreadable */
 };
 
 /* ipath_congestion.c */
@@ -209,12 +209,11 @@ void ipath_responder_receive(struct ipath_qp *qp, const struct ipath_packet *pac
 
 /* ipath_rq.c */
 bool ipath_receive_take(struct ipath_qp *qp);
-enum ib_wc_status ipath_receive_write(struct ipath_qp *qp, u32 offset, const void *data,
-				      u32 length);
+enum ipath_fault ipath_receive_write(struct ipath_qp *qp, u32 offset, const void *data, u32 length);
 bool ipath_receive_complete(struct ipath_qp *qp, struct ib_wc *wc,
 			    const struct ipath_packet *packet);
-void ipath_receive_fail(struct ipath_qp *qp, enum ib_wc_status status);
-void ipath_receive_abort(struct ipath_qp *qp, enum ib_wc_status status);
+void ipath_receive_fail(struct ipath_qp *qp, enum ib_wc_status status, enum ipath_fault fault);
+void ipath_receive_abort(struct ipath_qp *qp, enum ipath_fault fault);
 bool ipath_receive_flush(struct ipath_qp *qp);
 
 /* ipath_rq_watch.c */
@@ -227,8 +226,8 @@ bool ipath_connected_in_sequence(const struct ipath_qp *qp, const struct ipath_p
 struct ipath_span ipath_remote_span(const struct ipath_qp *qp, const struct ib_sge *sge, u32 offset,
 				    int access);
 struct ib_sge ipath_reth_target(const struct ipath_packet *packet);
-int ipath_write_check(struct ipath_qp *qp, const struct ipath_packet *packet);
-int ipath_write_place(struct ipath_qp *qp, const struct ipath_packet *packet);
+enum ipath_fault ipath_write_check(struct ipath_qp *qp, const struct ipath_packet *packet);
+enum ipath_fault ipath_write_place(struct ipath_qp *qp, const struct ipath_packet *packet);
 bool ipath_message_advance(struct ipath_qp *qp, const struct ipath_packet *packet);
 void ipath_append_reth(struct ipath_outgoing *out, const struct ipath_wqe *wqe, u32 offset,
 		       u32 length);
@@ -237,6 +236,7 @@ enum ipath_step ipath_message_send(struct ipath_qp *qp, struct ipath_wqe *wqe, u
 /* ipath_rx.c */
 bool ipath_rx_serve(struct ipath_rx *rx, unsigned int budget);
 bool ipath_rx_deliver(struct ipath_rx *rx, struct ipath_qp *qp, const struct ipath_packet *packet);
+void ipath_rx_drop(const struct ipath_packet *packet, enum ipath_stat counter);
 
 /* ipath_send.c */
 void ipath_send_init_port(struct ipath_port *port);
@@ -255,7 +255,8 @@ struct ipath_span ipath_wqe_span(struct ipath_qp *qp, const struct ipath_wqe *wq
 void ipath_wqe_payload(struct ipath_qp *qp, struct ipath_wqe *wqe, u32 offset,
 		       struct ipath_outgoing *out);
 bool ipath_sq_has_work(const struct ipath_qp *qp);
-enum ib_wc_status ipath_sq_start(struct ipath_qp *qp, struct ipath_wqe *wqe);
+enum ipath_fault ipath_sq_start(struct ipath_qp *qp, struct ipath_wqe *wqe);
+void ipath_sq_fail_locally(struct ipath_qp *qp, enum ipath_fault fault);
 void ipath_sq_finish(struct ipath_qp *qp, enum ib_wc_status status);
 
 /* ipath_trap.c */

@@ -9,6 +9,7 @@
 #include <rdma/ib_smi.h>
 
 #include "ipath_mad.h"
+#include "ipath_trace.h"
 #include "ipath_transport.h"
 
 #define SHORTEST_INTERVAL	(HZ / 10)
@@ -138,7 +139,7 @@ void ipath_refuse_packet(const struct ipath_qp *qp, const struct ipath_packet *p
 	struct ib_mad_notice_attr *notice;
 	unsigned long flags;
 
-	ipath_count(port, fault);
+	ipath_rx_drop(packet, fault);
 	if (!bad_pkey && fault != IPATH_QKEY_VIOLATIONS)
 		return;
 

@@ -8,13 +8,15 @@
  * turn, which is promised to it until its tasklet has run. Each turn that ends
  * advances the queue, so one that was not used is passed on.
  */
+#include "ipath_trace.h"
 #include "ipath_transport.h"
 
 /* Waiters that one hold of the lock calls. */
 #define MOST_CALLS	16
 
-void ipath_turns_init(struct ipath_turn_queue *queue, ipath_room_fn *room)
+void ipath_turns_init(struct ipath_turn_queue *queue, const char *name, ipath_room_fn *room)
 {
+	queue->name = name;
 	queue->room = room;
 	spin_lock_init(&queue->lock);
 	INIT_LIST_HEAD(&queue->waiters);
@@ -105,6 +107,7 @@ void ipath_turn_wait(struct ipath_turn *turn)
 		list_add_tail(&turn->link, &queue->waiters);
 	WRITE_ONCE(queue->count, queue->count + 1);
 	turn->waiting = true;
+	trace_ipath_turn_wait(turn->qp, queue);
 
 	/* Pairs with the barrier in ipath_turns_advance(). */
 	smp_mb();

@@ -22,6 +22,7 @@ typedef unsigned int ipath_room_fn(struct ipath_turn_queue *queue, unsigned int 
 
 /* In front of an SDMA ring, a loopback queue, a peer's budget or a paced service level. */
 struct ipath_turn_queue {
+	const char *name;
 	ipath_room_fn *room;
 
 	/* For the next three. The numbers are also read without it. */
@@ -46,7 +47,7 @@ struct ipath_turn {
 	bool called;			/* this run of the send loop is using @granted */
 };
 
-void ipath_turns_init(struct ipath_turn_queue *queue, ipath_room_fn *room);
+void ipath_turns_init(struct ipath_turn_queue *queue, const char *name, ipath_room_fn *room);
 void ipath_turns_advance(struct ipath_turn_queue *queue);
 
 unsigned int ipath_turn_take(struct ipath_turn *turn, struct ipath_turn_queue *queue);

@@ -7,6 +7,7 @@
  * packet in an SDMA ring keeps to that ring. A small packet with no others behind
  * it needs no turn, as long as one of the few buffers for such is free.
  */
+#include "ipath_trace.h"
 #include "ipath_transport.h"
 
 /* How soon to look again for the VL15 buffer, or for memory. */
@@ -229,7 +230,7 @@ static enum ipath_step to_wire(struct ipath_qp *qp, struct ipath_outgoing *out)
 }
 
 /* A packet that the link cannot take is lost, as it might be on the wire. */
-enum ipath_step ipath_tx(struct ipath_qp *qp, struct ipath_outgoing *out)
+static enum ipath_step route(struct ipath_qp *qp, struct ipath_outgoing *out)
 {
 	bool management = qp->ibqp.qp_type == IB_QPT_SMI;
 	u16 dlid = be16_to_cpu(lrh_of(out)->dlid);
@@ -255,6 +256,19 @@ enum ipath_step ipath_tx(struct ipath_qp *qp, struct ipath_outgoing *out)
 		if (queue_copy(out, IPATH_QUEUED_FORWARDED) != IPATH_STEPPED)
 			ipath_count(out->port, IPATH_DROPPED_PACKETS);
 	}
+	return step;
+}
+
+enum ipath_step ipath_tx(struct ipath_qp *qp, struct ipath_outgoing *out)
+{
+	enum ipath_step step = route(qp, out);
+
+	if (step == IPATH_STEPPED)
+		trace_ipath_packet_out(out->port, lrh_of(out), out->bth);
+	/* A fast-registered region may have become valid again meanwhile. */
+	if (unlikely(step == IPATH_UNREADABLE))
+		qp->s_unreadable = ipath_span_check(&out->span, out->frame.payload_bytes) ?:
+				   IPATH_FAULT_KEY_INVALID;
 	return step;
 }
 
@@ -284,6 +298,10 @@ static u32 repeat_in_place(struct ipath_qp *qp, struct ipath_outgoing *out, u32 
 	sent = ipath_sdma_queue(qp->dev->chip, &out->frame, &gather, &qp->s_ticket);
 	if (sent <= 0)
 		return 0;
+	for (i = 0; trace_ipath_packet_out_enabled() && i < sent; i++) {
+		out->bth->psn = psns[i];
+		trace_ipath_packet_out(out->port, lrh_of(out), out->bth);
+	}
 	out->bth->psn = psns[sent - 1];
 	out->span.offset += sent * bytes;
 	note_queued(qp, out, sent);

@@ -12,25 +12,25 @@ static void abandon(struct ipath_qp *qp)
 	qp->r_offset = 0;
 }
 
-static bool place_send(struct ipath_qp *qp, const struct ipath_packet *packet)
+/* A message that finds no receive is no fault of the QP's. */
+static bool place(struct ipath_qp *qp, const struct ipath_packet *packet)
 {
-	enum ib_wc_status status;
+	bool send = packet->op->kind == IPATH_SEND;
+	enum ipath_fault fault = send ? IPATH_NO_FAULT : ipath_write_check(qp, packet);
 
-	if (!ipath_receive_take(qp))
+	if (!fault && (send || (packet->op->flags & OP_IMMEDIATE)) && !ipath_receive_take(qp))
 		return false;
-	status = ipath_receive_write(qp, qp->r_offset, packet->payload, packet->length);
-	if (status == IB_WC_LOC_PROT_ERR)
-		ipath_receive_abort(qp, status);
-	return status == IB_WC_SUCCESS;
-}
 
-static bool place_write(struct ipath_qp *qp, const struct ipath_packet *packet)
-{
-	if (ipath_write_check(qp, packet))
-		return false;
-	if ((packet->op->flags & OP_IMMEDIATE) && !ipath_receive_take(qp))
-		return false;
-	return !ipath_write_place(qp, packet);
+	if (send)
+		fault = ipath_receive_write(qp, qp->r_offset, packet->payload, packet->length);
+	else if (!fault)
+		fault = ipath_write_place(qp, packet);
+
+	if (send && fault && fault != IPATH_FAULT_RECEIVE_SHORT)
+		ipath_receive_abort(qp, fault);
+	else if (fault)
+		ipath_qp_tell(qp, fault);
+	return !fault;
 }
 
 /* The packet has been admitted. */
@@ -40,37 +40,36 @@ void ipath_uc_receive(struct ipath_qp *qp, const struct ipath_packet *packet)
 	if (packet->psn != qp->r_psn || (packet->op->flags & OP_FIRST))
 		abandon(qp);
 
-	if (ipath_connected_in_sequence(qp, packet) &&
-	    (packet->op->kind == IPATH_SEND ? place_send(qp, packet) : place_write(qp, packet)) &&
+	if (ipath_connected_in_sequence(qp, packet) && place(qp, packet) &&
 	    ipath_message_advance(qp, packet))
 		return;
 
-	ipath_count(packet->port, IPATH_DROPPED_PACKETS);
+	ipath_rx_drop(packet, IPATH_DROPPED_PACKETS);
 	abandon(qp);
 }
 
 enum ipath_step ipath_uc_send(struct ipath_qp *qp)
 {
 	struct ipath_wqe *wqe = ipath_wqe(qp, qp->s_current);
-	enum ib_wc_status status = IB_WC_SUCCESS;
+	enum ipath_fault fault = IPATH_NO_FAULT;
 
 	if (!ipath_sq_has_work(qp))
 		return IPATH_IDLE;
 	if (qp->s_current == qp->s_started)
-		status = ipath_sq_start(qp, wqe);
+		fault = ipath_sq_start(qp, wqe);
 
-	if (status == IB_WC_SUCCESS && wqe->packets) {
+	if (!fault && wqe->packets) {
 		enum ipath_step step = ipath_message_send(qp, wqe, qp->s_turn);
 
 		if (step == IPATH_BLOCKED)
 			return step;
 		if (step == IPATH_UNREADABLE)
-			status = IB_WC_LOC_PROT_ERR;
+			fault = qp->s_unreadable;
 	}
 
-	if (status != IB_WC_SUCCESS)
-		ipath_sq_fail(qp, status);
+	if (fault)
+		ipath_sq_fail_locally(qp, fault);
 	else if (qp->s_psn == wqe->psn + wqe->packets)
-		ipath_sq_finish(qp, status);
+		ipath_sq_finish(qp, IB_WC_SUCCESS);
 	return IPATH_STEPPED;
 }

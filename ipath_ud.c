@@ -47,7 +47,7 @@ static enum ipath_stat check(const struct ipath_qp *qp, const struct ipath_packe
 }
 
 /* To answer a MAD the core looks up its DGID, and knows none with the default prefix. */
-static enum ib_wc_status place_grh(struct ipath_qp *qp, const struct ipath_packet *packet)
+static enum ipath_fault place_grh(struct ipath_qp *qp, const struct ipath_packet *packet)
 {
 	struct ib_grh grh = *packet->grh;
 
@@ -57,16 +57,16 @@ static enum ib_wc_status place_grh(struct ipath_qp *qp, const struct ipath_packe
 }
 
 /* A receive buffer always begins with room for a GRH. */
-static enum ib_wc_status place(struct ipath_qp *qp, const struct ipath_packet *packet)
+static enum ipath_fault place(struct ipath_qp *qp, const struct ipath_packet *packet)
 {
 	const u32 room = sizeof(struct ib_grh);
-	enum ib_wc_status status = IB_WC_SUCCESS;
+	enum ipath_fault fault = IPATH_NO_FAULT;
 
 	if (room + packet->length > qp->r_receive.length)
-		return IB_WC_LOC_LEN_ERR;
+		return IPATH_FAULT_RECEIVE_SHORT;
 	if (packet->grh)
-		status = place_grh(qp, packet);
-	return status ?: ipath_receive_write(qp, room, packet->payload, packet->length);
+		fault = place_grh(qp, packet);
+	return fault ?: ipath_receive_write(qp, room, packet->payload, packet->length);
 }
 
 void ipath_ud_receive(struct ipath_qp *qp, const struct ipath_packet *packet)
@@ -75,6 +75,7 @@ void ipath_ud_receive(struct ipath_qp *qp, const struct ipath_packet *packet)
 	int pkey_index = match_pkey(qp, packet);
 	enum ipath_stat fault = check(qp, packet, pkey_index);
 	u16 dlid = be16_to_cpu(packet->lrh->dlid);
+	enum ipath_fault placing;
 	struct ib_wc wc = {};
 
 	if (fault == IPATH_STATS && ipath_packet_is_marked(packet))
@@ -86,15 +87,16 @@ void ipath_ud_receive(struct ipath_qp *qp, const struct ipath_packet *packet)
 		return;
 	}
 
-	switch (place(qp, packet)) {
-	case IB_WC_SUCCESS:
+	placing = place(qp, packet);
+	switch (placing) {
+	case IPATH_NO_FAULT:
 		break;
-	case IB_WC_LOC_LEN_ERR:
+	case IPATH_FAULT_RECEIVE_SHORT:
 		/* Anybody can send a datagram that is too long; the QP goes on. */
-		ipath_receive_fail(qp, IB_WC_LOC_LEN_ERR);
+		ipath_receive_fail(qp, IB_WC_LOC_LEN_ERR, placing);
 		return;
 	default:
-		ipath_receive_abort(qp, IB_WC_LOC_PROT_ERR);
+		ipath_receive_abort(qp, placing);
 		return;
 	}
 
@@ -145,13 +147,13 @@ enum ipath_step ipath_ud_send(struct ipath_qp *qp)
 	if (!ipath_sq_has_work(qp))
 		return IPATH_IDLE;
 	if (wqe->length > longest_datagram(qp)) {
-		ipath_sq_fail(qp, IB_WC_LOC_LEN_ERR);
+		ipath_sq_fail(qp, IB_WC_LOC_LEN_ERR, IPATH_FAULT_DATAGRAM_LONG);
 		return IPATH_IDLE;
 	}
 
 	step = send_datagram(qp, wqe);
 	if (step == IPATH_UNREADABLE) {
-		ipath_sq_fail(qp, IB_WC_LOC_PROT_ERR);
+		ipath_sq_fail_locally(qp, qp->s_unreadable);
 	} else if (step == IPATH_STEPPED) {
 		qp->s_psn++;
 		ipath_sq_finish(qp, IB_WC_SUCCESS);

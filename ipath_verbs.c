@@ -21,7 +21,7 @@ static int ipath_query_device(struct ib_device *ibdev, struct ib_device_attr *at
 	const struct ipath_device *dev = to_ipath(ibdev);
 
 	if (udata && (udata->inlen || udata->outlen))
-		return -EINVAL;
+		return ipath_refuse(ibdev, -EINVAL, "query_device takes no driver data");
 
 	*attr = (struct ib_device_attr){
 		.sys_image_guid = READ_ONCE(dev->system_guid),
@@ -68,7 +68,7 @@ static int ipath_modify_device(struct ib_device *ibdev, int mask, struct ib_devi
 	unsigned int i;
 
 	if (mask & ~(IB_DEVICE_MODIFY_SYS_IMAGE_GUID | IB_DEVICE_MODIFY_NODE_DESC))
-		return -EOPNOTSUPP;
+		return ipath_refuse(ibdev, -EOPNOTSUPP, "device mask %#x has unknown bits", mask);
 	if (mask & IB_DEVICE_MODIFY_SYS_IMAGE_GUID)
 		WRITE_ONCE(dev->system_guid, cpu_to_be64(modify->sys_image_guid));
 	if (mask & IB_DEVICE_MODIFY_NODE_DESC)
@@ -99,7 +99,7 @@ static void ipath_release_ucontext(struct ib_ucontext *context)
 
 static int ipath_alloc_pd(struct ib_pd *pd, struct ib_udata *udata)
 {
-	return ipath_admit(&to_ipath(pd->device)->pd_count, IPATH_MAX_PD);
+	return ipath_admit(pd->device, "PDs", &to_ipath(pd->device)->pd_count, IPATH_MAX_PD);
 }
 
 static int ipath_dealloc_pd(struct ib_pd *pd, struct ib_udata *udata)
@@ -135,6 +135,7 @@ static const struct ib_device_ops ipath_ops = {
 	.detach_mcast = ipath_detach_mcast,
 	.device_group = &ipath_device_group,
 	.disassociate_ucontext = ipath_release_ucontext,
+	.fill_res_qp_entry = ipath_fill_res_qp_entry,
 	.get_dma_mr = ipath_get_dma_mr,
 	.get_hw_stats = ipath_get_hw_stats,
 	.get_port_immutable = ipath_get_port_immutable,

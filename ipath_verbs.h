@@ -284,6 +284,7 @@ struct ipath_qp {
 	struct ipath_throttle s_throttle;
 	struct ipath_share s_share;
 	u8 s_reads;		/* READ requests and atomics in flight */
+	u8 s_unreadable;	/* the fault for which ipath_tx() has last said so */
 	u8 s_retries;
 	u8 s_rnr_retries;
 	u8 s_unlaunched;	/* a bit for each port */
@@ -307,6 +308,7 @@ struct ipath_qp {
 	bool s_last_answers;	/* responses may still go out in the error state */
 	/* For diagnostics. */
 	u8 s_last_error;	/* an enum ib_wc_status */
+	u8 s_fault;		/* that has stopped the QP or its send queue; the owner reads it */
 	u32 s_errors;		/* of either side; flushes do not count */
 	u32 s_retransmits;
 	u32 s_timeouts;
@@ -386,9 +388,12 @@ static inline u32 ipath_rq_stride(const struct ipath_rq *rq)
 }
 
 /* Counts an object in, unless there are @limit already. */
-static inline int ipath_admit(atomic_t *count, int limit)
+static inline int ipath_admit(struct ib_device *ibdev, const char *objects, atomic_t *count,
+			      int limit)
 {
-	return atomic_add_unless(count, 1, limit) ? 0 : -ENOMEM;
+	if (atomic_add_unless(count, 1, limit))
+		return 0;
+	return ipath_refuse(ibdev, -ENOMEM, "the device has its %d %s already", limit, objects);
 }
 
 /* ipath_cq.c */
@@ -412,7 +417,7 @@ int ipath_detach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid);
 bool ipath_mcast_attached(struct ipath_qp *qp);
 
 /* ipath_path.c */
-int ipath_path_check(const struct rdma_ah_attr *attr);
+int ipath_path_check(struct ib_device *ibdev, const struct rdma_ah_attr *attr);
 void ipath_path_set(struct ipath_path *path, const struct rdma_ah_attr *attr);
 void ipath_path_get(const struct ipath_path *path, struct rdma_ah_attr *attr);
 int ipath_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init, struct ib_udata *udata);
@@ -426,20 +431,25 @@ int ipath_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_
 int ipath_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata);
 void ipath_qp_event(struct ipath_qp *qp, enum ib_event_type type);
 void ipath_qps_fail(struct ipath_device *dev);
-void ipath_qp_fail_fatally(struct ipath_qp *qp);
+void ipath_qp_fail_fatally(struct ipath_qp *qp, enum ipath_fault fault);
+void ipath_qp_tell(const struct ipath_qp *qp, enum ipath_fault fault);
+int ipath_fill_res_qp_entry(struct sk_buff *message, struct ib_qp *ibqp);
 
 /* ipath_qp_state.c */
 int ipath_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struct ib_udata *udata);
 int ipath_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 		   struct ib_qp_init_attr *init);
 void ipath_qp_reset(struct ipath_qp *qp);
-void ipath_qp_fail(struct ipath_qp *qp);
+void ipath_qp_note_error(struct ipath_qp *qp, enum ib_wc_status status);
+void ipath_qp_stop(struct ipath_qp *qp, enum ib_qp_state state, enum ipath_fault fault);
+void ipath_qp_fail(struct ipath_qp *qp, enum ipath_fault fault);
 void ipath_qp_migrate(struct ipath_qp *qp);
 void ipath_qp_choose_owner(struct ipath_qp *qp);
 
 /* ipath_rq.c */
 int ipath_rq_create(struct ipath_rq *rq, u32 entries, u32 max_sge, struct ib_udata *udata);
-int ipath_rq_post(struct ipath_rq *rq, const struct ib_recv_wr *wr, const struct ib_recv_wr **bad);
+int ipath_rq_post(struct ib_device *ibdev, struct ipath_rq *rq, const struct ib_recv_wr *wr,
+		  const struct ib_recv_wr **bad);
 bool ipath_rq_take(struct ipath_rq *rq, struct ipath_receive *receive);
 int ipath_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr, const struct ib_recv_wr **bad);
 
@@ -447,7 +457,10 @@ int ipath_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr, const struc
 int ipath_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr, const struct ib_send_wr **bad);
 void ipath_sq_complete(struct ipath_qp *qp);
 void ipath_sq_withdraw(struct ipath_qp *qp);
-void ipath_sq_fail(struct ipath_qp *qp, enum ib_wc_status status);
+void ipath_sq_fail(struct ipath_qp *qp, enum ib_wc_status status, enum ipath_fault fault);
+
+/* ipath_trace.c */
+const char *ipath_qp_state_name(enum ib_qp_state state);
 
 /* ipath_srq.c */
 int ipath_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struct ib_udata *udata);

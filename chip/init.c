@@ -8,6 +8,9 @@
 
 #include "iba7322.h"
 
+#define CREATE_TRACE_POINTS
+#include "trace.h"
+
 #define SOFTWARE_REVISION	2
 /* The first silicon recovers from link errors only with a patch that we do not have. */
 #define FLAWED_REVISION		1

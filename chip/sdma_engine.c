@@ -11,6 +11,7 @@
 #include <linux/iopoll.h>
 
 #include "iba7322.h"
+#include "trace.h"
 
 #define STEP_TIMEOUT		(20 * HZ)
 #define GENTLE_HALT_TIMEOUT	HZ
@@ -57,6 +58,7 @@ static int halt_engine(struct ipath_sdma *sdma, bool gently)
 	int err = 0;
 
 	spin_lock_irq(&sdma->lock);
+	trace_ipath_sdma_restart(sdma, gently);
 	WRITE_ONCE(sdma->state, SDMA_RESTARTING);
 	spin_unlock_irq(&sdma->lock);
 

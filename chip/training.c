@@ -6,6 +6,7 @@
  * the link controller's errata.
  */
 #include "iba7322.h"
+#include "trace.h"
 
 /* Two ends can follow each other through these states for ever, unless one steps out. */
 #define CHASE_STATES	(BIT(9) | BIT(10) | BIT(13) | BIT(16))
@@ -169,6 +170,7 @@ static void follow(struct ipath_chip_port *port, u64 before, u64 status)
 	bool was_up = is_in(before, TRAINING_UP), up = is_in(status, TRAINING_UP);
 	unsigned int state = FIELD_GET(LINK_STATE, status);
 
+	trace_ipath_link_training(port, status);
 	if (was_up && !up) {
 		went_down(port);
 	} else if (up && !was_up) {

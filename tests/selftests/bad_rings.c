@@ -17,6 +17,7 @@
 /* Of b's buffer, only this part is registered in its PD. */
 #define OWN_START	(PAGE + 100)
 #define OWN_BYTES	3000
+#define FAULT_MODIFIED	20	/* a vendor_err of Documentation/debugging.rst */
 
 #define below(bound)	random_below(&seed, bound)
 #define pick(...)	random_pick(&seed, __VA_ARGS__)
@@ -197,7 +198,8 @@ static void check_completions(const struct mapping *cq)
 		struct ibv_wc wc;
 
 		memcpy(&wc, slot, CQE_BYTES);
-		check(wc.wr_id <= QUEUE_DEPTH && wc.byte_len <= BUFFER_SIZE && !wc.vendor_err);
+		check(wc.wr_id <= QUEUE_DEPTH && wc.byte_len <= BUFFER_SIZE);
+		check_eq(wc.vendor_err, wc.status == IBV_WC_SUCCESS ? 0 : FAULT_MODIFIED);
 		check(!wc.imm_data || (wc.wc_flags & IBV_WC_WITH_IMM));
 		check(!wc.src_qp || wc.src_qp == a->qp->qp_num);
 		check(!wc.slid || wc.slid == end_address(a)->lid);
