@@ -3,6 +3,7 @@
 
 import contextlib
 import dataclasses
+import os
 import shlex
 import signal
 import tempfile
@@ -115,9 +116,12 @@ class EndingsOn612(Endings, CommandCase):
         with started("run", *PLAIN, "--", "sh", "-c", f"setsid {WRITER} & wait",
                      cwd=self.folder) as child:
             self.await_line(child, b"written\n")
-            # timeout(1) signals its child, and then its process group.
-            child.send_signal(signal.SIGHUP)
-            child.send_signal(signal.SIGTERM)
+            # timeout(1) signals its child, and then its process group. The kernel may choose any
+            # thread for that, and prefers the one that is named.
+            thread = max({*map(int, os.listdir(f"/proc/{child.pid}/task"))} - {child.pid})
+            os.kill(thread, signal.SIGHUP)
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(thread, signal.SIGTERM)
             self.assertIn(child.wait() - 128, (signal.SIGHUP, signal.SIGTERM))
         self.expect_files()
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A running lab: the fabric, the guests, and the ways to use them.
+"""Starts and stops a lab: the fabric and the guests. session.py has the ways to use them.
 
     with Lab(Options(nodes=2)) as lab:
         print(lab.run("ibstat", node=1).stdout)
@@ -11,30 +11,27 @@ processes die with the thread that started it.
 """
 
 import contextlib
-import fcntl
 import math
 import os
-import shutil
 import signal
 import socket
 import subprocess
 import sys
-import tempfile
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from types import TracebackType
 
-from . import changes, console, emulator, image, kernels, programs, qemu, records, topology
-from .agent import Agent, Job, Monitor, Sink, Timeout
-from .host import LabError, cache, die_with_parent, locked, say, step
+from . import (changes, emulator, image, installer, kernels, programs, qemu, records, runs,
+               topology, variables)
+from .agent import Agent, Job, Timeout
+from .barrier import Barriers
+from .host import LabError, background, die_with_parent, say, step
 from .options import Options
+from .session import PAIR_GRACE, Layout, Session
+from .session import PATIENCE as PATIENCE
 
-# No step of starting or stopping takes this long, however busy the host.
-PATIENCE = 600
-# How long one side of a pair may go on after the other has failed.
-PAIR_GRACE = 10
 # How long a run that has been cut short waits for its guests to save their files.
 SAVE_GRACE = 10
 # How long ports get to train, and then to become ACTIVE: this, and some more for each node.
@@ -51,8 +48,9 @@ SYSTEM_FOLDERS = ("bin", "dev", "etc", "lab", "lib", "lib64", "proc", "run", "sb
 SYSTEM_DISK = Path("system.img")
 # There too, if --pcap names no regular file.
 LIVE_CAPTURE = "live.pcap"
-
-Command = str | Sequence[str]
+# Where the guests have the folder of --logs, for their core dumps.
+GUEST_LOGS = "/lab/logs"
+GUEST_TRACE = "/sys/kernel/tracing/instances/lab/trace_pipe"
 
 
 def guest_path(folder: Path) -> str:
@@ -61,6 +59,16 @@ def guest_path(folder: Path) -> str:
     if not parts or (parts[0] in SYSTEM_FOLDERS and len(parts) <= 2):
         return f"/host{folder}"
     return str(folder)
+
+
+def _shares(options: Options) -> list[tuple[Path, str]]:
+    """Return each shared folder with its place in the guests, outer ones first."""
+    return [(folder, guest_path(folder))
+            for folder in sorted({Path.cwd(), *(folder.resolve() for folder in options.shares)})]
+
+
+def _mounts(options: Options) -> list[tuple[Path, str]]:
+    return _shares(options) + ([(options.logs.resolve(), GUEST_LOGS)] if options.logs else [])
 
 
 def _cause(job: Job) -> str:
@@ -74,24 +82,24 @@ def prepare(options: Options) -> tuple[qemu.Machine, dict[str, bytes]]:
     qemu.check(options)
     program = emulator.program()
     built = {}
+    layer = None
     if options.system:
         kernel = kernels.installed(options.system.resolve())
         root_disk = SYSTEM_DISK
     else:
         kernel = kernels.get(options.kernel)
         root_disk = image.root_disk(options.packages, options.release)
+        if options.packages:
+            layer = installer.layer(root_disk)
         if "ipath" in options.drivers:
             built = programs.modules(kernel)
     if options.iommu and not (kernel.has("INTEL_IOMMU") and kernel.has("VIRTIO_PCI")):
         raise LabError("--iommu needs a kernel with CONFIG_INTEL_IOMMU and CONFIG_VIRTIO_PCI")
-    files = programs.guest_files()
-    if options.system:
-        files["lab/system"] = b""
-    if options.changes:
-        files["lab/changes"] = b""
-    files.update({f"early/{file.name}": file.read_bytes()
-                  for file in (kernel.folder / "early").iterdir()
-                  if options.iommu or "virtio_pci" not in file.name})
+    files = programs.boot_files(kernel, options.iommu)
+    marks = {"system": options.system, "changes": options.changes, "layer": layer,
+             "debug": options.debug}
+    files.update({f"lab/{name}": b"" for name, wanted in marks.items() if wanted})
+    files["lab/cores"] = os.fsencode(GUEST_LOGS if options.logs else guest_path(Path.cwd()))
     files.update({f"lab/modules/{name}.ko": data for name, data in built.items()})
     files["lab/modprobe.conf"] = programs.modprobe_rules(built).encode()
 
@@ -101,21 +109,18 @@ def prepare(options: Options) -> tuple[qemu.Machine, dict[str, bytes]]:
         hosts += f"{ETHERNET_PREFIX}.{node + 1} node{node}\n{prefix}.{node + 1} node{node}-ib\n"
     files["lab/hosts"] = hosts.encode()
 
-    # Sorted, so that a folder is mounted before those inside it.
-    shares = sorted({Path.cwd(), *(folder.resolve() for folder in options.shares)})
+    shares = [folder for folder, _ in _mounts(options)]
     plugin = programs.profile_plugin(emulator.version(program)) if options.profile else None
     return qemu.Machine(program, options, kernel, root_disk, shares, programs.tsc_khz(),
-                        plugin), files
+                        plugin, layer), files
 
 
-class Lab:
+class Lab(Session):
     def __init__(self, options: Options):
+        super().__init__()
         self.options = options
-        self.monitor = Monitor()
-        self.agents: list[Agent] = []
         self._folder_in_guest = guest_path(Path.cwd())
         self._resources = contextlib.ExitStack()
-        self._asking = threading.Lock()
         self._processes = contextlib.ExitStack()
         self._live_capture: records.LiveCapture | None = None
         self._step_seconds: float = PATIENCE
@@ -124,7 +129,13 @@ class Lab:
 
     def __enter__(self) -> "Lab":
         self._machine, files = prepare(self.options)
-        self._make_folder()
+        self._places = [place for _, place in _mounts(self.options)]
+        self._folder = self._resources.enter_context(runs.folder())
+        self.layout = Layout(self._folder, (self.options.logs or Path.cwd()).absolute(),
+                             dict(_shares(self.options)),
+                             [self._environment(node) for node in range(self.options.nodes)],
+                             variables.resolve(self.options.env))
+        self._known_cores = self._cores()
         try:
             if self.options.changes:
                 self._resources.enter_context(changes.claimed(self.options.changes))
@@ -154,134 +165,27 @@ class Lab:
         finally:
             self._stop(error)
 
-    def start(self, command: Command, node: int = 0, sink: Sink | None = None,
-              terminal: bool = False, feed: bool = False) -> Job:
-        """Start a list of words, or a string for `sh -e`. Its input is empty unless fed."""
-        words = ["sh", "-ec", command] if isinstance(command, str) else command
-        job = self.agents[node].start(words, self._folder_in_guest, self._environment(node),
-                                      sink, terminal)
-        if not feed:
-            job.feed(b"")
-        return job
-
-    def run(self, command: Command, node: int = 0, timeout: float | None = PATIENCE) -> Job:
-        """Run a command to its end."""
-        job = self.start(command, node)
-        job.wait(timeout)
-        return job
-
-    def pair(self, words: Sequence[str], server: int = 0, client: int = 1,
-             timeout: float | None = PATIENCE,
-             sinks: Sequence[Sink | None] = (None, None)) -> list[Job]:
-        """Run a server and, once it listens, its client, with the server's name as last word.
-
-        Returns the jobs that ended by themselves. One that waits for a failed peer is killed.
-        """
-        deadline = None if timeout is None else time.monotonic() + timeout
-        jobs = [self.start(words, server, sinks[0])]
-        probe = self.start(["ipath-listening"], server)
-
-        def wait(event: Callable[[], object]) -> None:
-            if not self.monitor.wait(event, deadline and deadline - time.monotonic()):
-                raise Timeout("\n".join(map(str, jobs)))
-
-        try:
-            wait(lambda: probe.ended or jobs[0].ended)
-            if jobs[0].status == 0:
-                raise LabError(f"the command ended on node{server} without listening")
-            if not jobs[0].ended:
-                name = f"node{server}-ib" if probe.stdout == "rdma_cm\n" else f"node{server}"
-                jobs.append(self.start([*words, name], client, sinks[1]))
-                wait(lambda: all(job.ended for job in jobs) or any(job.status for job in jobs))
-                self.monitor.wait(lambda: all(job.ended for job in jobs),
-                                  min(PAIR_GRACE, (deadline or math.inf) - time.monotonic()))
-            return [job for job in jobs if job.ended]
-        finally:
-            for job in (probe, *jobs):
-                job.kill()
-
-    def control(self, command: str) -> list[str]:
-        """Give the fabric a command, and return the lines of its answer."""
-        answer: list[str] = []
-        with self._asking, contextlib.suppress(OSError):
-            self._control.write(" ".join(command.split()) + "\n")
-            self._control.flush()
-            for line in self._control:
-                if line == "ok\n":
-                    return answer
-                if line.startswith("error: "):
-                    raise LabError(f"the fabric refused '{command}': {line[7:].strip()}")
-                answer.append(line.rstrip("\n"))
-        raise LabError("the fabric stopped unexpectedly")
-
-    def counters(self, node: int) -> dict[str, int]:
-        """Return what the model has counted for a node."""
-        return {name: int(value)
-                for name, value in map(str.split, self.control(f"@{node} counters"))}
-
     def fabric_seconds(self) -> float:
         """Return the processor time that the fabric has used."""
         fields = Path(f"/proc/{self._fabric.pid}/stat").read_text().rpartition(")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
-    def path(self, name: str) -> Path:
-        """Return the path of a file in the run's folder."""
-        return self._folder / name
-
-    def log(self, name: str) -> str:
-        """Return nodeN.console, nodeN.qemu or fabric.log as it stands."""
-        file = self.path(name)
-        return file.read_text(errors="replace") if file.exists() else ""
-
     def check(self) -> None:
-        """Raise LabError if a kernel has warned or the model has reported misuse."""
         if self.options.changes:
             changes.judge(self.options.changes, self.log("node0.console"))
-        for node, driver in enumerate(self.options.drivers):
-            if report := console.first_report(self.log(f"node{node}.console"), driver):
-                print(report[1], file=sys.stderr)
-                raise LabError(f"node{node}'s kernel reported: {report[0]}")
-        misuse = [line for line in self.log("fabric.log").splitlines()
-                  if line.startswith("misuse:")]
-        if misuse:
-            print("\n".join(misuse[1:20]), file=sys.stderr, end="\n" if misuse[1:] else "")
-            raise LabError(f"the model reported {misuse[0]}")
+        super().check()
 
     def _environment(self, node: int) -> list[str]:
         options = self.options
         driver = options.drivers[node]
         manager = next((n for n, name in enumerate(options.drivers) if name != "rxe"), None)
-        ipoib = options.ipoib and driver != "rxe" and self._has_ipoib and not options.system
-        return ["PATH=/lab/bin:/usr/local/bin:/usr/sbin:/usr/bin", "HOME=/root", "LANG=C.UTF-8",
-                f"TERM={os.environ.get('TERM', 'dumb')}", f"NODE={node}", f"NODES={options.nodes}",
+        ipoib = (options.ipoib and driver != "rxe" and not options.system
+                 and self._machine.kernel.has("INFINIBAND_IPOIB"))
+        return [*variables.USUAL, f"NODE={node}", f"NODES={options.nodes}",
                 f"IPATH_DRIVER={driver}", f"IPATH_CARDS={options.cards_of(node)}",
                 f"IPATH_ADDRESS={ETHERNET_PREFIX}.{node + 1}",
                 f"IPATH_IPOIB={f'{IPOIB_PREFIX}.{node + 1}' if ipoib else ''}",
                 f"IPATH_SM_NODE={manager}", f"IPATH_SM_OPTIONS={options.opensm}"]
-
-    def _make_folder(self) -> None:
-        """Make the folder for sockets and logs, and remove those of labs that were killed."""
-        runs = cache() / "runs"
-        runs.mkdir(exist_ok=True)
-        with locked("runs"):
-            for old in runs.iterdir():
-                with contextlib.suppress(OSError), open(old / "lock") as lock:
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    shutil.rmtree(old)
-            self._folder = Path(tempfile.mkdtemp(dir=runs))
-            fcntl.flock(self._resources.enter_context(open(self._folder / "lock", "w")),
-                        fcntl.LOCK_EX)
-        self._resources.callback(shutil.rmtree, self._folder, ignore_errors=True)
-
-    def _connect(self, name: str) -> socket.socket:
-        """Connect to the fabric by a path that fits in 108 bytes, wherever the cache is."""
-        folder = os.open(self._folder, os.O_PATH)
-        try:
-            channel = socket.socket(socket.AF_UNIX)
-            channel.connect(f"/proc/self/fd/{folder}/{name}")
-            return channel
-        finally:
-            os.close(folder)
 
     def _spawn(self, words: Sequence[str], log: str, fds: Sequence[int],
                pipes: bool = False) -> "subprocess.Popen[bytes]":
@@ -326,18 +230,13 @@ class Lab:
             self.monitor.fail(LabError("the fabric stopped unexpectedly"))
 
         self._fabric = fabric
-        self._watcher = threading.Thread(target=watch, daemon=True)
-        self._watcher.start()
+        self._watcher = background(watch)
         self._processes.callback(self._stop_fabric)
-        with self._connect("control") as channel:
-            channel.settimeout(PATIENCE)
-            self._control = channel.makefile("rw")
 
     def _stop_fabric(self) -> None:
         """End the fabric's input, so that it completes the capture file."""
         assert self._fabric.stdin
-        with contextlib.suppress(OSError):
-            self._control.close()
+        self._close_control()
         self._fabric.stdin.close()
         self._watcher.join(PAIR_GRACE)
 
@@ -356,13 +255,10 @@ class Lab:
             self._spawn(self._machine.command(node, fds), f"node{node}.qemu", list(fds.values()))
         self.agents.append(Agent(f"node{node}", ours, self.monitor))
 
-    def _start_script(self, node: int, words: Sequence[str]) -> Job:
-        environment = [*self._environment(node), f"IPATH_WAIT_SECONDS={self._port_seconds}"]
-        return self.agents[node].start(words, "/", environment, None, False)
-
     def _everywhere(self, words: Sequence[str], what: str) -> None:
         """Run one of the lab's own scripts on every node, within the present step's limit."""
-        jobs = [self._start_script(node, words) for node in range(len(self.agents))]
+        jobs = [self._start_script(node, words, [f"IPATH_WAIT_SECONDS={self._port_seconds}"])
+                for node in range(len(self.agents))]
         self.monitor.wait(lambda: all(job.ended for job in jobs) or any(job.status for job in jobs),
                           self._step_seconds)
         for job in sorted(jobs, key=lambda job: not job.ended):
@@ -372,7 +268,6 @@ class Lab:
                                f"{_cause(job) or f'no answer in {self._step_seconds:g} s'}")
 
     def _bring_up(self) -> None:
-        self._has_ipoib = self._machine.kernel.has("INFINIBAND_IPOIB")
         limit = self.options.boot_timeout
         deadline = time.monotonic() + (limit or PATIENCE)
 
@@ -393,8 +288,13 @@ class Lab:
                 if tail := self._tail(f"{agent.name}.console"):
                     print(tail, file=sys.stderr)
                 raise LabError(f"{agent.name} did not boot in {limit or PATIENCE:g} s")
+        barriers = Barriers(self.agents)
         self._step_seconds = left()
-        self._everywhere(["ipath-boot", *map(guest_path, self._machine.shares)], "did not start")
+        self._everywhere(["ipath-boot", *self._places], "did not start")
+        if not self.monitor.wait(lambda: barriers.ready, ANSWER_GRACE):
+            raise LabError("ipath-barrier's relay did not start")
+        if self.options.debug:
+            self._follow_traces()
         # opensm clears a switch's PortStateChange after it has read the ports, and no trap reaches
         # it during its first sweep. So it would never learn of a link that came up in between.
         if self.options.has_switch:
@@ -405,6 +305,16 @@ class Lab:
         self.check()
         if self.options.fault is not None:
             self.control(f"fault {self.options.fault}")
+
+    def _follow_traces(self) -> None:
+        kernel = self._machine.kernel
+        for option, what in ("DYNAMIC_DEBUG", "debug lines"), ("EVENT_TRACING", "trace"):
+            if not kernel.has(option):
+                say(f"--debug: this kernel lacks CONFIG_{option}, so it gives no {what}")
+        if kernel.has("EVENT_TRACING"):
+            for node in range(self.options.nodes):
+                self._start_script(node, ["cat", GUEST_TRACE],
+                                   sink=records.appender(self.path(f"node{node}.trace")))
 
     def _finish(self) -> None:
         if failure := self._save(PATIENCE):
@@ -423,7 +333,7 @@ class Lab:
 
     def _save(self, patience: float) -> str | None:
         """Have each guest that lives save its files, even in a broken lab. Return what failed."""
-        words = ["ipath-save", *map(guest_path, self._machine.shares)]
+        words = ["ipath-save", *self._places]
         jobs = [self._start_script(node, words) for node in range(len(self.agents))]
         with self.monitor.changed:
             self.monitor.changed.wait_for(
@@ -439,6 +349,7 @@ class Lab:
                 with self._processes:
                     if self._unsaved and (failure := self._save(SAVE_GRACE)):
                         say(failure)
+                    self._name_new_cores()
                     self._diagnose(error)
             finally:
                 deadline = time.monotonic() + SAVE_GRACE

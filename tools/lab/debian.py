@@ -137,7 +137,7 @@ def newest(name: str, pattern: str) -> str:
 
 
 def closure(names: Sequence[str], release: str | None = None) -> list[str]:
-    """Return the packages and all that they depend on."""
+    """Return the packages, given by name or by a file's path, and all that they depend on."""
     plan = _ask(release, "apt-get", "--simulate", "install", *names)
     return re.findall(r"^Inst (\S+)", plan, re.MULTILINE)
 

@@ -24,6 +24,7 @@ SEARCH_PATH = os.environ.get("PATH", os.defpath) + ":/usr/sbin:/sbin"
 PROGRESS_INTERVAL = 30
 LOW_DISK_BYTES = 16 << 20
 PR_SET_PDEATHSIG = 1
+ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 Word = str | Path
 _prctl = ctypes.CDLL(None).prctl
@@ -31,6 +32,20 @@ _prctl = ctypes.CDLL(None).prctl
 
 class LabError(Exception):
     """The lab cannot go on. The message is one line that names the cause."""
+
+
+def background(work: Callable[..., object], *arguments: object) -> threading.Thread:
+    """Start a thread that leaves the ending signals to the main one. It must start no program.
+
+    Python runs handlers in the main thread, which a signal to another thread does not wake.
+    """
+    thread = threading.Thread(target=work, args=arguments, daemon=True)
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, ENDING_SIGNALS)
+    try:
+        thread.start()
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    return thread
 
 
 def say(message: str) -> None:
@@ -50,7 +65,7 @@ def step(title: str) -> Iterator[None]:
             say(f"{title}: {time.monotonic() - start:.0f} s so far")
 
     say(title)
-    threading.Thread(target=remind, daemon=True).start()
+    background(remind)
     try:
         yield
     finally:

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Makes the guests' root disk from Debian's packages, and their initramfs."""
 
+import contextlib
 import gzip
 import shutil
 import stat
@@ -8,8 +9,8 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from . import debian
-from .host import cached, digest, run
+from . import debian, packages
+from .host import LabError, cached, digest, run
 
 PACKAGES = (
     "base-files", "base-passwd", "bash", "coreutils", "dash", "diffutils", "findutils", "grep",
@@ -20,12 +21,9 @@ PACKAGES = (
 )
 # libibverbs loads every provider that is listed, each time that a program starts.
 PROVIDERS = ("ipathverbs", "rxe", "siw")
-# What update-alternatives would have linked in /usr/bin.
-ALTERNATIVES = {"awk": "mawk", "which": "which.debianutils", "pager": "more", "cc": "gcc",
-                "c++": "g++", "nc": "nc.openbsd", "vi": "vim.basic", "mpirun": "mpirun.openmpi",
-                "mpiexec": "mpiexec.openmpi", "mpicc": "mpicc.openmpi"}
-# And in the libraries' folder. Without it no program that uses libfabric starts.
-PSM_LIBRARY = "usr/lib/libpsm1/libpsm_infinipath.so.1.*"
+# The usual packages' maintainer scripts do not run. They would have made these links.
+LINKS = {"usr/bin/awk": "mawk", "usr/bin/which": "which.debianutils", "usr/bin/pager": "more",
+         "var/run": "/run", "var/lock": "/run/lock"}
 
 
 def make_disk(tree: Path, disk: Path) -> None:
@@ -41,12 +39,10 @@ def _configure(root: Path) -> None:
                  "usr/lib/modules"):
         (root / name).mkdir(parents=True, exist_ok=True)
     (root / "tmp").chmod(0o1777)
-    for link, target in ALTERNATIVES.items():
-        if (root / "usr/bin" / target).exists() and not (root / "usr/bin" / link).is_symlink():
-            (root / "usr/bin" / link).symlink_to(target)
-    for library in root.glob(PSM_LIBRARY):
-        (root / "usr/lib/x86_64-linux-gnu" / library.stem).symlink_to(
-            Path("/") / library.relative_to(root))
+    for link, target in LINKS.items():
+        if not (root / link).is_symlink():
+            shutil.rmtree(root / link, ignore_errors=True)
+            (root / link).symlink_to(target)
     for provider in (root / "etc/libibverbs.d").iterdir():
         if provider.stem not in PROVIDERS:
             provider.unlink()
@@ -62,23 +58,29 @@ def _configure(root: Path) -> None:
     if library.is_dir():
         run([sys.executable, "-m", "compileall", "-qq", "-j0", "-s", root, "-p", "/",
              "--invalidation-mode", "unchecked-hash", library])
+        # A package may hold files that are not meant to compile.
+        with contextlib.suppress(LabError):
+            run([sys.executable, "-m", "compileall", "-qq", "-j0", "-s", root, "-p", "/",
+                 "--invalidation-mode", "checked-hash", "-x", "/tests/",
+                 root / "usr/lib/python3/dist-packages"])
 
 
 def root_disk(extra: Sequence[str], release: str | None = None) -> Path:
-    """Return the root disk that has the usual packages and some more."""
-    packages = sorted({*PACKAGES, *extra})
-
+    """Return the root disk that has the usual packages and some more, which await installer.py."""
     def build(folder: Path) -> None:
         root = folder / "root"
         for name in ("bin", "sbin", "lib", "lib64"):
             (root / "usr" / name).mkdir(parents=True)
             (root / name).symlink_to(f"usr/{name}")
-        debian.unpack(debian.closure(packages, release), root, release)
+        if extra:
+            packages.unpack(PACKAGES, extra, root, release)
+        else:
+            debian.unpack(debian.closure(PACKAGES, release), root, release)
         _configure(root)
         make_disk(root, folder / "root.img")
         shutil.rmtree(root)
 
-    name = f"root-{digest(*packages, *PROVIDERS, *ALTERNATIVES)}"
+    name = f"root-{digest(*PACKAGES, *PROVIDERS, *LINKS, *packages.identity(extra))}"
     if debian.is_foreign(release):
         name += f"-{release}"
     return cached(name, "fetching and unpacking the guests' packages", build) / "root.img"

@@ -7,7 +7,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import debian, destinations, kbuild, kernels, programs, topology
+from . import debian, destinations, kbuild, kernels, packages, programs, topology, variables
 from .host import LabError
 
 DRIVERS = ("ipath", "qib", "rxe")
@@ -58,6 +58,8 @@ class Options:
     silicon: str | None = None
     timing: str = "patient"
     topology: Path | None = None
+    env: tuple[str, ...] = ()
+    debug: bool = False
 
     @property
     def drivers(self) -> list[str]:
@@ -78,7 +80,7 @@ class Options:
 
     def check(self) -> None:
         """Raise LabError, with the cause, if no lab can be as described."""
-        self._check_machines()
+        self.check_machines()
         if self.release not in (None, *debian.CODENAMES):
             raise LabError(f"--release {self.release}: must be {' or '.join(debian.CODENAMES)}")
         if self.system and (self.packages or self.release or self.kernel != Options.kernel
@@ -88,6 +90,9 @@ class Options:
             raise LabError("--changes needs --system and --nodes 1")
         if self.boot_timeout is not None and not 0 < self.boot_timeout < math.inf:
             raise LabError(f"--boot-timeout {self.boot_timeout}: must be a positive number")
+        if self.debug and not self.logs:
+            raise LabError("--debug needs --logs, where its lines and its trace go")
+        variables.resolve(self.env)
         destinations.check(self.nodes, self.logs, self.pcap, self.changes)
         if self.kernel not in kernels.NAMES:
             kernels.check_folder(Path(self.kernel))
@@ -105,10 +110,9 @@ class Options:
             raise LabError("--topology brings its own switches, and has no place for rxe")
         if self.topology:
             topology.check(self.topology, self.nodes, self.cards, self.ports)
-        for package in self.packages:
-            debian.check(package, self.release)
+        packages.check(self.packages, self.release)
 
-    def _check_machines(self) -> None:
+    def check_machines(self) -> None:
         for name, value, most in (("nodes", self.nodes, MAX_NODES), ("cpus", self.cpus, MAX_CPUS),
                                   ("cards", self.cards, MAX_CARDS), ("ports", self.ports, 2)):
             if not 1 <= value <= most:

@@ -11,11 +11,15 @@ import threading
 import time
 from collections.abc import Callable
 
+from .host import background
+
 NAMES = {1: "standard output", 2: "standard error"}
 # With this many bytes unwritten, the commands wait for the reader.
 BACKLOG = 1 << 16
 # The most that any user may have a pipe hold.
 PIPE_SIZE = 1 << 20
+# How long the readers of our output get, after a time-out or a signal.
+READER_GRACE = 3
 
 
 class Outlet:
@@ -29,7 +33,7 @@ class Outlet:
         self._holding_back = True
         self._broken = False
         self._abandoned = False
-        threading.Thread(target=self._work, daemon=True).start()
+        background(self._work)
 
     def put(self, stream: int, data: bytes, wait: bool) -> None:
         with self._changed:

@@ -14,9 +14,9 @@ KERNEL_TOOLS = ("tools/testing/selftests/kselftest.h",
                 "scripts/const_structs.checkpatch", "scripts/spelling.txt")
 CFLAGS = ("-O2", "-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE")
 GUEST_PROGRAMS = {"init": ("init.c", "agent.c"), "ipath-ctl": ("ipath-ctl.c",),
-                  "ipath-share": ("share.c", "nodes.c")}
+                  "ipath-share": ("share.c", "nodes.c"), "ipath-barrier": ("ipath-barrier.c",)}
 GUEST_SCRIPTS = ("ipath-boot", "ipath-mount", "ipath-wait", "ipath-listening", "ipath-leaks",
-                 "ipath-save")
+                 "ipath-save", "ipath-state", "ipath-core", "ipath-services", "ipath-install")
 MODULE_SOURCES = ("Makefile", "Kconfig", "*.[ch]", "chip/*.[ch]", "compat/**/*",
                   "tests/kunit/**/*", "tests/kernel/**/*")
 
@@ -67,6 +67,13 @@ def guest_files() -> dict[str, bytes]:
     files["lab/bin/ipath-diag"] = diag().read_bytes()
     files["init"] = (built / "init").read_bytes()
     return files
+
+
+def boot_files(kernel: Kernel, iommu: bool) -> dict[str, bytes]:
+    """Return those, and the modules that a guest needs to reach its disks."""
+    return guest_files() | {f"early/{file.name}": file.read_bytes()
+                            for file in (kernel.folder / "early").iterdir()
+                            if iommu or "virtio_pci" not in file.name}
 
 
 def selftests() -> Path:

@@ -32,14 +32,18 @@ KERNEL_ARGUMENTS = (
     "maxcpus=1 noreplace-smp",
     "kunit.enable=1 log_buf_len=1M printk.time=1 printk.devkmsg=on",
 )
+# modprobe reads this, so it holds when the driver is loaded again.
+DEBUG_ARGUMENT = "{}.dyndbg=+pf"
+MODULES = {"ipath": "ib_ipath", "qib": "ib_qib", "rxe": "rdma_rxe"}
 # Linux takes 2048 bytes, and Machine.command() adds a few words.
 MAX_APPEND = 2000 - len(" ".join(KERNEL_ARGUMENTS))
 
 
 def check(options: Options) -> None:
     """Refuse more arguments than QEMU can boot."""
-    if len(os.fsencode(options.append)) > MAX_APPEND:
-        raise LabError(f"--append: the kernel has room for {MAX_APPEND} more bytes")
+    room = MAX_APPEND - options.debug * len(DEBUG_ARGUMENT.format(MODULES["ipath"]))
+    if len(os.fsencode(options.append)) > room:
+        raise LabError(f"--append: the kernel has room for {room} more bytes")
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,9 @@ class Machine:
     root_disk: Path
     shares: Sequence[Path]
     tsc_khz: int
-    plugin: Path | None
+    plugin: Path | None = None
+    # What lies over the root disk; see installer.py.
+    layer: Path | None = None
 
     def command(self, node: int, fds: Mapping[str, int]) -> list[str]:
         """Return the command, given the descriptors that it inherits: ram, agent, eth, control."""
@@ -60,7 +66,9 @@ class Machine:
         kvm = options.accel == "kvm"
         arguments = [*KERNEL_ARGUMENTS, f"nr_cpus={options.cpus}",
                      "" if kvm else f"tsc_early_khz={self.tsc_khz}",
-                     "intel_iommu=on" if options.iommu else "", options.append]
+                     "intel_iommu=on" if options.iommu else "",
+                     DEBUG_ARGUMENT.format(MODULES[options.drivers[node]]) if options.debug else "",
+                     options.append]
         bus = "pci" if options.iommu else "device"
         words = [
             str(self.program), "-name", f"node{node}", "-nodefaults", "-no-user-config",
@@ -87,6 +95,8 @@ class Machine:
         disks = {"root": self.root_disk}
         if not options.system:
             disks["modules"] = self.kernel.folder / "modules.img"
+        if self.layer:
+            disks["layer"] = self.layer
         if options.changes:
             disks["changes"] = options.changes.absolute()
         for name, disk in disks.items():

@@ -11,9 +11,10 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from .host import LabError, say
+from .agent import Sink
+from .host import LabError, background, say
 
-LOG_PATTERNS = ("*.console", "*.qemu", "*.log")
+LOG_PATTERNS = ("*.console", "*.qemu", "*.log", "*.trace")
 LOG_INTERVAL = 0.5
 POLL_INTERVAL = 0.05
 CHUNK = 1 << 16
@@ -23,7 +24,17 @@ READER_PATIENCE = 10
 
 def log_names(nodes: int) -> list[str]:
     return ["fabric.log", *(f"node{node}.{kind}" for node in range(nodes)
-                            for kind in ("console", "qemu"))]
+                            for kind in ("console", "qemu", "trace"))]
+
+
+def appender(file: Path) -> Sink:
+    """Return a sink that adds a command's output to a new log."""
+    def append(stream: int, data: bytes) -> None:
+        with open(file, "ab") as log:
+            log.write(data)
+
+    file.touch()
+    return append
 
 
 @contextlib.contextmanager
@@ -48,8 +59,7 @@ def keeping_logs(run: Path, folder: Path) -> Iterator[None]:
                         copied[file] = source.tell()
 
     folder.mkdir(parents=True, exist_ok=True)
-    follower = threading.Thread(target=follow, daemon=True)
-    follower.start()
+    follower = background(follow)
     try:
         yield
     finally:
@@ -75,8 +85,7 @@ class LiveCapture:
         self._abandoned = False
         self._had_reader = False
         self._progress = 0.0
-        self._thread = threading.Thread(target=self._serve, daemon=True)
-        self._thread.start()
+        self._thread = background(self._serve)
 
     def finish(self, hurry: bool) -> None:
         """Wait while the reader takes the rest; in a hurry, not for long even if it does."""

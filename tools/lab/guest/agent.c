@@ -28,7 +28,7 @@
 /* What a pipe or a terminal can still hold when its writer exits. */
 #define DRAIN_CHUNKS	64
 /*
- * Jobs wait while the host has not taken this much of their output. The port would swallow
+ * A job waits while the host has not taken this much of its output. The port would swallow
  * megabytes, which are lost if the run is cut short.
  */
 #define WINDOW		(8 * CHUNK)
@@ -43,8 +43,9 @@ enum kind {
 	MSG_INPUT,		/* bytes; none end the input */
 	MSG_SIGNAL,		/* a u32, for the job's process group */
 	MSG_RESIZE,		/* a struct winsize */
-	MSG_TAKEN,		/* a u32: the host has passed on so many more bytes of output */
+	MSG_TAKEN,		/* either way, a u32: so many more of a job's bytes are passed on */
 	MSG_CLOCK,		/* a struct timespec: the host's time of day */
+	MSG_RELEASE,		/* nobody listens any more: kill the job, and drop its output */
 };
 
 struct header {
@@ -61,11 +62,12 @@ struct job {
 	char *input;
 	size_t input_length;
 	bool input_ended;
+	size_t untaken;
+	bool released;
 };
 
 static struct job jobs[MAX_JOBS];
 static int host;
-static size_t untaken;
 
 static void transfer(void *data, size_t length, bool out)
 {
@@ -105,10 +107,10 @@ static bool forward_output(struct job *job, int stream)
 	if (job->fd[stream] < 0)
 		return false;
 	length = read(job->fd[stream], data, sizeof(data));
-	if (length > 0) {
+	if (length > 0 && !job->released) {
 		tell(stream, job->number, data, length);
-		untaken += length;
-	} else if (!length || errno != EAGAIN) {
+		job->untaken += length;
+	} else if (!length || (length < 0 && errno != EAGAIN)) {
 		close_stream(job, stream);
 	}
 	return length > 0;
@@ -121,6 +123,7 @@ static void forward_input(struct job *job)
 	if (done > 0) {
 		job->input_length -= done;
 		memmove(job->input, job->input + done, job->input_length);
+		tell(MSG_TAKEN, job->number, &(uint32_t){ done }, sizeof(uint32_t));
 	}
 	if ((done < 0 && errno != EAGAIN) || (job->input_ended && !job->input_length))
 		close_stream(job, 0);
@@ -184,14 +187,21 @@ static pid_t fork_with_terminal(struct job *job)
 	return pid;
 }
 
+static void refuse(uint32_t number, const char *cause)
+{
+	tell(MSG_STDERR, number, cause, strlen(cause));
+	tell(MSG_EXIT, number, &(uint32_t){ 126 }, sizeof(uint32_t));
+}
+
 static void start(const struct header *header, char *body)
 {
 	struct job *job = jobs;
 
 	while (job->pid || job->fd[1] >= 0 || job->fd[2] >= 0) {
-		errno = EMFILE;
-		if (++job == jobs + MAX_JOBS)
-			die("too many jobs");
+		if (++job == jobs + MAX_JOBS) {
+			refuse(header->job, "too many commands run, or hold their output open\n");
+			return;
+		}
 	}
 	free(job->input);
 	*job = (struct job){ .number = header->job, .fd = { -1, -1, -1 } };
@@ -204,12 +214,23 @@ static void start(const struct header *header, char *body)
 		fcntl(job->fd[stream], F_SETFL, O_NONBLOCK);
 }
 
+static void signal_job(const struct job *job, int signum)
+{
+	/* A job that has only just been forked leads no group yet. */
+	if (job->pid && kill(-job->pid, signum))
+		kill(job->pid, signum);
+}
+
 static void steer(struct job *job, const struct header *header, const void *body)
 {
-	if (header->kind == MSG_SIGNAL) {
-		/* A job that has only just been forked leads no group yet. */
-		if (kill(-job->pid, *(const int *)body))
-			kill(job->pid, *(const int *)body);
+	if (header->kind == MSG_TAKEN) {
+		job->untaken -= *(const uint32_t *)body;
+	} else if (header->kind == MSG_RELEASE) {
+		signal_job(job, SIGKILL);
+		job->released = true;
+		job->untaken = 0;
+	} else if (header->kind == MSG_SIGNAL) {
+		signal_job(job, *(const int *)body);
 	} else if (header->kind == MSG_RESIZE) {
 		ioctl(job->fd[1], TIOCSWINSZ, body);
 	} else if (header->kind == MSG_INPUT && job->fd[0] >= 0) {
@@ -246,13 +267,11 @@ static void receive(void)
 	transfer(body, header.length, false);
 	if (header.kind == MSG_RUN || header.kind == MSG_RUN_ON_TERMINAL)
 		start(&header, body);
-	else if (header.kind == MSG_TAKEN)
-		untaken -= *(const uint32_t *)body;
 	else if (header.kind == MSG_CLOCK)
 		advance_clock((const void *)body);
 	else
 		for (struct job *job = jobs; job < jobs + MAX_JOBS; job++)
-			if (job->pid && job->number == header.job)
+			if (job->number == header.job)
 				steer(job, &header, body);
 	free(body);
 }
@@ -311,7 +330,7 @@ static void wait_and_work(int signals)
 		struct job *job = &jobs[i / STREAMS];
 		int stream = i % STREAMS;
 
-		if (job->fd[stream] < 0 || (stream ? untaken >= WINDOW : !job->input_length))
+		if (job->fd[stream] < 0 || (stream ? job->untaken >= WINDOW : !job->input_length))
 			continue;
 		owner[count] = i;
 		fds[count++] = (struct pollfd){ job->fd[stream], stream ? POLLIN : POLLOUT, 0 };
@@ -344,10 +363,12 @@ void serve(int channel)
 		*job = (struct job){ .fd = { -1, -1, -1 } };
 	sigemptyset(&blocked);
 	sigaddset(&blocked, SIGCHLD);
-	sigprocmask(SIG_BLOCK, &blocked, NULL);
 	signals = signalfd(-1, &blocked, SFD_CLOEXEC);
 	if (signals < 0)
 		die("signalfd");
+	/* A job may close its input. */
+	sigaddset(&blocked, SIGPIPE);
+	sigprocmask(SIG_BLOCK, &blocked, NULL);
 
 	tell(MSG_READY, 0, "", 0);
 	for (;;)

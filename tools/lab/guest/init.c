@@ -23,6 +23,7 @@
 #define DEVICE_POLL_US	10000
 #define DEVICE_POLLS	30000
 #define MAX_FILES	(1 << 20)
+#define UPPER		"upperdir=/upper/files,workdir=/upper/work"
 #define SYSTEMD		"/usr/lib/systemd/systemd"
 
 void die(const char *what)
@@ -107,7 +108,13 @@ static void make_link(const char *target, const char *name)
 
 static void switch_root(bool own_modules)
 {
+	bool layered = !access("/lab/layer", F_OK);
+
 	mount_at("/lower", find_device("/sys/block/*/serial", "root"), "erofs", MS_RDONLY, NULL);
+	/* What the maintainer scripts of --package have changed. */
+	if (layered)
+		mount_at("/layer", find_device("/sys/block/*/serial", "layer"), "erofs", MS_RDONLY,
+			 NULL);
 	/* The disk is synchronous, since a guest can be killed or crash at any time. */
 	if (access("/lab/changes", F_OK))
 		mount_at("/upper", "tmpfs", "tmpfs", 0, NULL);
@@ -117,7 +124,7 @@ static void switch_root(bool own_modules)
 	mkdir("/upper/files", 0755);
 	mkdir("/upper/work", 0755);
 	mount_at("/new", "overlay", "overlay", 0,
-		 "lowerdir=/lower,upperdir=/upper/files,workdir=/upper/work");
+		 layered ? "lowerdir=/layer:/lower," UPPER : "lowerdir=/lower," UPPER);
 	if (!own_modules)
 		mount_at("/new/usr/lib/modules", find_device("/sys/block/*/serial", "modules"),
 			 "erofs", MS_RDONLY, NULL);
@@ -129,6 +136,8 @@ static void switch_root(bool own_modules)
 
 	mount_at("/proc", "proc", "proc", 0, NULL);
 	mount_at("/run", "tmpfs", "tmpfs", 0, "mode=755");
+	mkdir("/run/lock", 0755);
+	chmod("/run/lock", 01777);
 	mount_at("/tmp", "tmpfs", "tmpfs", 0, NULL);
 	mount_at("/dev/shm", "tmpfs", "tmpfs", 0, NULL);
 	mount_at("/dev/pts", "devpts", "devpts", 0, NULL);
