@@ -9,18 +9,20 @@ include $(dir $(lastword $(MAKEFILE_LIST)))compat/Makefile
 
 obj-$(CONFIG_INFINIBAND_IPATH) += ib_ipath.o
 
-# For the tracepoints' headers.
-ccflags-y += -I$(src)
+# Headers are named from the top of the driver, in the tests' modules too.
+subdir-ccflags-y += -I$(src)
 
-ib_ipath-y := ipath_driver.o ipath_port.o ipath_stats.o ipath_sysfs.o ipath_trace.o ipath_verbs.o
-ib_ipath-y += ipath_cq.o ipath_keys.o ipath_mcast.o ipath_mr.o ipath_path.o ipath_qp.o \
-	ipath_qp_state.o ipath_ring.o ipath_rq.o ipath_rq_watch.o ipath_sq.o ipath_srq.o
-ib_ipath-y += ipath_congestion.o ipath_packet.o ipath_rc.o ipath_rc_ack.o ipath_rc_recovery.o \
-	ipath_rc_requester.o ipath_rc_responder.o ipath_ruc.o ipath_uc.o ipath_ud.o
-ib_ipath-y += ipath_context.o ipath_peer.o ipath_rx.o ipath_send.o ipath_turn.o ipath_tx.o
-ib_ipath-y += ipath_cca.o ipath_mad.o ipath_mad_screen.o ipath_pma.o ipath_sma.o \
-	ipath_sma_port.o ipath_trap.o
-ib_ipath-y += ipath_diag.o ipath_diag_report.o mad_rmpp.o
+ib_ipath-y := ipath_driver.o
+ib_ipath-y += $(addprefix verbs/,ah.o cq.o device.o modify.o mr.o port.o post.o qp.o ring.o \
+	srq.o sysfs.o)
+ib_ipath-y += $(addprefix mad/,cca.o diag.o diag_report.o mad.o pma.o screen.o sma.o \
+	sma_port.o trap.o)
+ib_ipath-y += ipath_cq.o ipath_keys.o ipath_qp.o ipath_rc.o ipath_rc_ack.o ipath_rc_completer.o \
+	ipath_rc_requester.o ipath_rc_responder.o ipath_rq.o ipath_rq_watch.o ipath_ruc.o \
+	ipath_send.o ipath_sq.o ipath_tx.o ipath_uc.o ipath_ud.o mad_rmpp.o
+ib_ipath-y += $(addprefix port/,congestion.o context.o mcast.o packet.o peer.o port.o rx.o \
+	stats.o turn.o)
+ib_ipath-y += trace/trace.o
 ib_ipath-y += chip/counters.o chip/health.o chip/init.o chip/irq.o chip/pcie.o chip/pio.o \
 	chip/receive.o chip/sdma.o chip/sdma_engine.o
 ib_ipath-y += chip/eeprom.o chip/i2c.o chip/link.o chip/pins.o chip/qsfp.o chip/serdes.o \

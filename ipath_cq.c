@@ -9,10 +9,9 @@
  * that finds those taken goes on when the CQ has been polled.
  */
 #include <linux/delay.h>
-#include <rdma/uverbs_ioctl.h>
 
-#include "ipath_trace.h"
 #include "ipath_transport.h"
+#include "trace/trace.h"
 
 /* Entries that a purge or a poll handles in one hold of the lock. */
 #define ENTRY_BATCH		64
@@ -355,97 +354,6 @@ int ipath_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags)
 	return missed;
 }
 
-static int make_ring(struct ib_device *ibdev, struct ipath_ring *ring, int entries,
-		     struct ib_udata *udata)
-{
-	u32 stride = udata ? sizeof(struct ib_uverbs_wc) : sizeof(struct ib_wc);
-	int err;
-
-	if (ipath_outside(ibdev, "cqe", entries, 1, IPATH_MAX_CQE))
-		return -EINVAL;
-	err = ipath_ring_create(ring, udata ? entries : 2 * entries, stride, udata);
-	if (err)
-		return err;
-	err = ipath_ring_announce(ring, udata);
-	if (err)
-		ipath_ring_destroy(ring);
-	return err;
-}
-
-/* IB_POLL_SOFTIRQ is 0, so @wc must tell that the core polls this CQ. */
-static bool is_polled_in_softirq(const struct ib_cq *ibcq)
-{
-	return ibcq->poll_ctx == IB_POLL_SOFTIRQ && ibcq->wc;
-}
-
-int ipath_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
-		    struct uverbs_attr_bundle *attrs)
-{
-	struct ipath_device *dev = to_ipath(ibcq->device);
-	struct ipath_cq *cq = to_ipath_cq(ibcq);
-	int err;
-
-	if (attr->flags)
-		return ipath_refuse(&dev->ibdev, -EOPNOTSUPP, "a CQ's flags must be 0");
-
-	err = ipath_admit(&dev->ibdev, "CQs", &dev->cq_count, IPATH_MAX_CQ);
-	if (err)
-		return err;
-	err = make_ring(&dev->ibdev, &cq->ring, attr->cqe, attrs ? &attrs->driver_udata : NULL);
-	if (err) {
-		atomic_dec(&dev->cq_count);
-		return err;
-	}
-
-	/* irq_poll would corrupt its list; see schedule_batch() of ipath_context.c. */
-	if (IS_ENABLED(CONFIG_PREEMPT_RT) && is_polled_in_softirq(ibcq))
-		ibcq->poll_ctx = IB_POLL_WORKQUEUE;
-
-	ibcq->cqe = attr->cqe;
-	/* Kernel users count on vectors that wrap round. */
-	cq->cpu = cpumask_nth(attr->comp_vector % num_present_cpus(), cpu_present_mask);
-	spin_lock_init(&cq->lock);
-	mutex_init(&cq->mutex);
-	INIT_LIST_HEAD(&cq->members);
-	INIT_LIST_HEAD(&cq->victims);
-	INIT_LIST_HEAD(&cq->waiters);
-	INIT_CSD(&cq->call, schedule_notify, cq);
-	INIT_WORK(&cq->call_work, schedule_notify_in_work);
-	tasklet_setup(&cq->notify, notify);
-	INIT_WORK(&cq->error_work, report_overflow);
-	return 0;
-}
-
-int ipath_resize_cq(struct ib_cq *ibcq, unsigned int entries, struct ib_udata *udata)
-{
-	struct ipath_cq *cq = to_ipath_cq(ibcq);
-	struct ipath_ring ring;
-	unsigned long flags;
-	int err;
-
-	err = make_ring(ibcq->device, &ring, entries, udata);
-	if (err)
-		return err;
-
-	mutex_lock(&cq->mutex);
-	do {
-		cond_resched();
-		spin_lock_irqsave(&cq->lock, flags);
-		if (!udata && ipath_ring_ready(&cq->ring) > entries)
-			err = -EINVAL;
-		else
-			err = ipath_ring_move(&cq->ring, &ring, udata);
-		if (!err)
-			ibcq->cqe = entries;
-		spin_unlock_irqrestore(&cq->lock, flags);
-	} while (err == -EAGAIN);
-	mutex_unlock(&cq->mutex);
-
-	ipath_ring_destroy(&ring);
-	return err ? ipath_refuse(ibcq->device, err, "the CQ's entries cannot move to %u slots",
-				  entries) : 0;
-}
-
 static bool is_notifying(struct ipath_cq *cq)
 {
 	bool notifying;
@@ -456,23 +364,28 @@ static bool is_notifying(struct ipath_cq *cq)
 	return notifying;
 }
 
-int ipath_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
+/* On return no handler of the CQ runs or is scheduled. Sleeps. */
+void ipath_cq_stop(struct ipath_cq *cq)
 {
-	struct ipath_cq *cq = to_ipath_cq(ibcq);
-
 	cancel_work_sync(&cq->error_work);
 	/* A call may still be on its way to the vector's CPU. */
 	while (is_notifying(cq))
 		fsleep(NOTIFY_POLL_US);
 	flush_work(&cq->call_work);
 	tasklet_kill(&cq->notify);
-	/* ib_free_cq() has cancelled its work, but a late handler has queued it again. */
-	if (ibcq->poll_ctx == IB_POLL_WORKQUEUE || ibcq->poll_ctx == IB_POLL_UNBOUND_WORKQUEUE)
-		cancel_work_sync(&ibcq->work);
-	/* The core's softirq lets ib_free_cq() go on, and only then arms the CQ once more. */
-	if (is_polled_in_softirq(ibcq))
-		synchronize_rcu();
-	ipath_ring_destroy(&cq->ring);
-	atomic_dec(&to_ipath(ibcq->device)->cq_count);
-	return 0;
+}
+
+void ipath_cq_init(struct ipath_cq *cq, unsigned int comp_vector)
+{
+	/* Kernel users count on vectors that wrap round. */
+	cq->cpu = cpumask_nth(comp_vector % num_present_cpus(), cpu_present_mask);
+	spin_lock_init(&cq->lock);
+	mutex_init(&cq->mutex);
+	INIT_LIST_HEAD(&cq->members);
+	INIT_LIST_HEAD(&cq->victims);
+	INIT_LIST_HEAD(&cq->waiters);
+	INIT_CSD(&cq->call, schedule_notify, cq);
+	INIT_WORK(&cq->call_work, schedule_notify_in_work);
+	tasklet_setup(&cq->notify, notify);
+	INIT_WORK(&cq->error_work, report_overflow);
 }

@@ -16,10 +16,10 @@
 #include <rdma/ib_verbs.h>
 
 #include "chip/chip.h"
-#include "ipath_congestion.h"
-#include "ipath_fault.h"
-#include "ipath_turn.h"
-#include "ipath_wire.h"
+#include "port/congestion.h"
+#include "port/turn.h"
+#include "port/wire.h"
+#include "trace/fault.h"
 
 #define IPATH_PKEYS		128
 #define IPATH_GUIDS		5
@@ -78,7 +78,7 @@ enum ipath_queued_kind {
 	IPATH_QUEUED_KINDS
 };
 
-/* A receive context. See ipath_context.c for who owns it. */
+/* A receive context. See port/context.c for who owns it. */
 struct ipath_rx {
 	atomic_t state;
 	struct ipath_port *port;
@@ -286,55 +286,5 @@ static inline bool ipath_congestion_on(const struct ipath_port *port, unsigned i
 {
 	return READ_ONCE(port->congestion.levels_on) & BIT(sl);
 }
-
-/* ipath_context.c */
-void ipath_rx_synchronize(struct ipath_device *dev);
-
-/* ipath_port.c */
-int ipath_port_init(struct ipath_device *dev, unsigned int index);
-void ipath_port_apply(struct ipath_port *port);
-void ipath_port_refresh(struct ipath_port *port);
-void ipath_port_command(struct ipath_port *port, u8 state, u8 physical);
-void ipath_port_event(struct ipath_port *port, enum ib_event_type type);
-void ipath_ports_open(struct ipath_device *dev);
-void ipath_ports_disable(struct ipath_device *dev);
-void ipath_ports_close(struct ipath_device *dev);
-void ipath_ports_drain(struct ipath_device *dev);
-void ipath_ports_rewind(struct ipath_device *dev);
-u16 ipath_port_violations(struct ipath_port *port, enum ipath_stat stat, u64 base);
-u8 ipath_vl_code(unsigned int data_vls);
-int ipath_query_port(struct ib_device *ibdev, u32 port_num, struct ib_port_attr *attr);
-int ipath_modify_port(struct ib_device *ibdev, u32 port_num, int mask,
-		      struct ib_port_modify *modify);
-int ipath_get_port_immutable(struct ib_device *ibdev, u32 port_num,
-			     struct ib_port_immutable *immutable);
-int ipath_query_gid(struct ib_device *ibdev, u32 port_num, int index, union ib_gid *gid);
-int ipath_query_pkey(struct ib_device *ibdev, u32 port_num, u16 index, u16 *pkey);
-
-/* ipath_rq_watch.c */
-void ipath_rq_watcher_init(struct ipath_rq_watcher *watcher);
-
-/* ipath_stats.c */
-struct rdma_hw_stats *ipath_alloc_hw_device_stats(struct ib_device *ibdev);
-const char *ipath_stat_name(enum ipath_stat stat);
-u64 ipath_stat_sum(struct ipath_port *port, enum ipath_stat stat);
-struct rdma_hw_stats *ipath_alloc_hw_port_stats(struct ib_device *ibdev, u32 port_num);
-int ipath_get_hw_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats, u32 port_num,
-		       int index);
-
-/* ipath_sysfs.c */
-extern const struct attribute_group ipath_device_group;
-extern const struct attribute_group *ipath_port_groups[];
-
-/* ipath_trap.c */
-extern struct ib_client ipath_trap_client;
-
-void ipath_traps_init(struct ipath_port *port);
-void ipath_trap_change(struct ipath_port *port, bool description);
-void ipath_trap_system_guid(struct ipath_port *port);
-void ipath_traps_activate(struct ipath_port *port);
-
-/* ipath_verbs.c */
-int ipath_verbs_register(struct ipath_device *dev);
 
 #endif

@@ -7,8 +7,9 @@
 #include <linux/module.h>
 #include <linux/pci.h>
 
-#include "ipath_diag.h"
-#include "ipath_verbs.h"
+#include "mad/diag.h"
+#include "mad/mad.h"
+#include "verbs/verbs.h"
 
 static const struct pci_device_id ipath_ids[] = {
 	{ PCI_VDEVICE(QLOGIC, IPATH_PCI_DEVICE) },
@@ -32,6 +33,8 @@ static int transport_init(struct ipath_device *dev)
 		err = ipath_port_init(dev, i);
 		if (err)
 			return err;
+		ipath_traps_init(&dev->ports[i]);
+		ipath_send_init_port(&dev->ports[i]);
 	}
 
 	/* Storage may be waiting for a QP's last event. */

@@ -11,7 +11,7 @@
 #include <linux/rhashtable.h>
 
 #include "ipath_keys.h"
-#include "ipath_trace.h"
+#include "trace/trace.h"
 
 #define HALF_BITS	12
 #define ROUNDS		8

@@ -78,7 +78,6 @@ static inline void ipath_region_release(struct ipath_mr **held)
 		complete(&mr->unused);
 }
 
-/* ipath_keys.c */
 int ipath_keys_init(struct ipath_key_table *table);
 void ipath_keys_destroy(struct ipath_key_table *table);
 int ipath_key_add(struct ipath_device *dev, struct ipath_mr *mr);
@@ -93,13 +92,5 @@ enum ipath_fault ipath_span_atomic(const struct ipath_span *span, bool add, u64 
 enum ipath_fault ipath_key_register(const struct ib_pd *pd, struct ipath_mr **held, u32 key,
 				    int access, u64 iova);
 enum ipath_fault ipath_key_invalidate(const struct ib_pd *pd, struct ipath_mr **held, u32 key);
-
-/* ipath_mr.c */
-struct ib_mr *ipath_get_dma_mr(struct ib_pd *pd, int access);
-struct ib_mr *ipath_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iova, int access,
-				struct ib_dmah *dmah, struct ib_udata *udata);
-struct ib_mr *ipath_alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 max_pages);
-int ipath_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int count, unsigned int *offset);
-int ipath_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata);
 
 #endif

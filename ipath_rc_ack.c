@@ -8,8 +8,8 @@
  * Any other is handed over in one word. The send side empties that word only
  * if it still holds what was sent, so the newest ACK always goes out.
  */
-#include "ipath_trace.h"
 #include "ipath_transport.h"
+#include "trace/trace.h"
 
 #define ACK_AETH	GENMASK_ULL(31, 0)
 #define ACK_PSN		GENMASK_ULL(55, 32)

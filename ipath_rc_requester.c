@@ -2,7 +2,7 @@
 /*
  * The sending half of the RC requester: decides whether the next packet may go,
  * and builds it. Runs in the send loop. A retransmission is no special case:
- * ipath_rc_recovery.c sets s_current and s_psn back, and sending goes on.
+ * ipath_rc_completer.c sets s_current and s_psn back, and sending goes on.
  */
 #include "ipath_transport.h"
 

@@ -4,8 +4,8 @@
  * A request that is in order takes no lock of the QP's. Only a fatal error and
  * a repeated READ or atomic take s_lock.
  */
-#include "ipath_trace.h"
 #include "ipath_transport.h"
+#include "trace/trace.h"
 
 static void nak(struct ipath_qp *qp, u8 syndrome)
 {

@@ -4,85 +4,12 @@
  * to the ring by itself. The ipath_receive_*() functions belong to the QP's
  * owner, which is the ring's only consumer and so takes no lock.
  */
-#include "ipath_trace.h"
 #include "ipath_transport.h"
 
 #define FLUSH_BATCH	8
-#define POST_BATCH	64
-
-int ipath_rq_create(struct ipath_rq *rq, u32 entries, u32 max_sge, struct ib_udata *udata)
-{
-	spin_lock_init(&rq->lock);
-	rq->max_sge = max_sge;
-	return ipath_ring_create(&rq->ring, entries, ipath_rq_stride(rq), udata);
-}
-
-int ipath_rq_post(struct ib_device *ibdev, struct ipath_rq *rq, const struct ib_recv_wr *wr,
-		  const struct ib_recv_wr **bad)
-{
-	const struct ib_recv_wr *next;
-	unsigned int posted = 0;
-	unsigned long flags;
-	int err = 0;
-
-	spin_lock_irqsave(&rq->lock, flags);
-	for (; wr; wr = next) {
-		struct ipath_receive_head *head = ipath_ring_reserve(&rq->ring);
-
-		if (!head)
-			err = ipath_refuse(ibdev, -ENOMEM, "the receive queue has its %u already",
-					   rq->ring.slots - 1);
-		else if (ipath_over(ibdev, "num_sge", wr->num_sge, rq->max_sge))
-			err = -EINVAL;
-		if (err) {
-			*bad = wr;
-			break;
-		}
-		head->wr_id = wr->wr_id;
-		head->count = wr->num_sge;
-		memcpy(head + 1, wr->sg_list, wr->num_sge * sizeof(struct ib_sge));
-		/* Once it is in the ring, a request may complete and be freed. */
-		next = wr->next;
-		ipath_ring_produce(&rq->ring);
-
-		if (!(++posted % POST_BATCH)) {
-			spin_unlock_irqrestore(&rq->lock, flags);
-			spin_lock_irqsave(&rq->lock, flags);
-		}
-	}
-	spin_unlock_irqrestore(&rq->lock, flags);
-	return err;
-}
-
-int ipath_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr, const struct ib_recv_wr **bad)
-{
-	struct ipath_qp *qp = to_ipath_qp(ibqp);
-	const struct ib_recv_wr *each;
-	unsigned long flags;
-	int err;
-
-	if (ibqp->srq || READ_ONCE(qp->state) == IB_QPS_RESET) {
-		*bad = wr;
-		return ipath_refuse(ibqp->device, -EINVAL, "QP %u has an SRQ, or is in RESET",
-				    ibqp->qp_num);
-	}
-	for (each = wr; trace_ipath_post_recv_enabled() && each; each = each->next)
-		trace_ipath_post_recv(qp, each);
-	err = ipath_rq_post(ibqp->device, &qp->rq, wr, bad);
-
-	/* Pairs with the barrier in ipath_receive_flush(): it sees the WQE, or we the state. */
-	smp_mb();
-	if (READ_ONCE(qp->state) == IB_QPS_ERR) {
-		spin_lock_irqsave(&qp->s_lock, flags);
-		if (qp->state == IB_QPS_ERR)
-			ipath_rx_request_flush(qp);
-		spin_unlock_irqrestore(&qp->s_lock, flags);
-	}
-	return err;
-}
 
 /* Copies the next WQE out of the ring, and believes only the copy. */
-bool ipath_rq_take(struct ipath_rq *rq, struct ipath_receive *receive)
+static bool ipath_rq_take(struct ipath_rq *rq, struct ipath_receive *receive)
 {
 	const struct ipath_receive_head *head = ipath_ring_peek(&rq->ring);
 	u64 length = 0;
@@ -99,6 +26,22 @@ bool ipath_rq_take(struct ipath_rq *rq, struct ipath_receive *receive)
 		length += receive->sges[i].length;
 	receive->length = min_t(u64, length, IPATH_MAX_MESSAGE);
 	return true;
+}
+
+/* The QPs of an SRQ may have different owners, so its consumer's side has a lock. */
+static bool ipath_srq_take(struct ipath_srq *srq, struct ipath_receive *receive)
+{
+	unsigned long flags;
+	bool taken;
+
+	spin_lock_irqsave(&srq->lock, flags);
+	taken = ipath_rq_take(&srq->rq, receive);
+	if (taken && srq->limit && ipath_ring_ready(&srq->rq.ring) < srq->limit) {
+		srq->limit = 0;
+		queue_work(to_ipath(srq->ibsrq.device)->events, &srq->limit_work);
+	}
+	spin_unlock_irqrestore(&srq->lock, flags);
+	return taken;
 }
 
 /* Makes sure that the QP holds a WQE. One that was not completed is used again. */

@@ -7,8 +7,8 @@
  * packet in an SDMA ring keeps to that ring. A small packet with no others behind
  * it needs no turn, as long as one of the few buffers for such is free.
  */
-#include "ipath_trace.h"
 #include "ipath_transport.h"
+#include "trace/trace.h"
 
 /* How soon to look again for the VL15 buffer, or for memory. */
 #define RETRY_US	50

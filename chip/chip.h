@@ -8,6 +8,8 @@
 
 #include <linux/pci.h>
 #include <linux/types.h>
+
+#include "upcalls.h"
 #include <linux/uio.h>
 
 #define IPATH_PCI_DEVICE	0x7322
@@ -55,12 +57,6 @@ void ipath_chip_resume(struct ipath_chip *chip);
 void ipath_chip_abandon(struct ipath_chip *chip, const char *cause);
 bool ipath_chip_is_lost(const struct ipath_chip *chip);
 void ipath_chip_destroy(struct ipath_chip *chip);
-
-/* What the chip calls. The first two may sleep; the others run in any context. */
-void ipath_device_failed(struct ipath_device *dev);
-void ipath_link_changed(struct ipath_device *dev, unsigned int port);
-void ipath_sdma_progressed(struct ipath_device *dev, unsigned int port, bool restarted);
-void ipath_rx_interrupt(struct ipath_rx *rx);
 
 /* The link. Values are encoded as in PortInfo. Callers serialise, and may sleep. */
 

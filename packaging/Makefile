@@ -16,7 +16,8 @@ rule := $(DESTDIR)$(UDEVDIR)/76-ib-ipath.rules
 order := $(DESTDIR)$(MODPROBEDIR)/ib-ipath.conf
 
 c_files = $(filter-out %.mod.c,$(wildcard $(addsuffix /Makefile,$(1)) $(addsuffix /*.[ch],$(1))))
-driver_files := Kconfig $(call c_files,. chip compat compat/linux tests/kernel tests/kunit)
+driver_files := Kconfig $(call c_files,. verbs mad port trace chip) \
+	$(call c_files,compat compat/linux tests/kernel tests/kunit)
 # The lab builds the driver, the model and the guests' programs in its user's cache.
 lab_files := $(driver_files) $(call c_files,tools/diag tools/lab tools/lab/guest) \
 	$(call c_files,tools/fabric tools/fabric/chip tools/fabric/switch) \

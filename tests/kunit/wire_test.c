@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The arithmetic of ipath_wire.h and ipath_ring.h, against the specification's
+ * The arithmetic of port/wire.h and verbs/ring.h, against the specification's
  * tables and against slower ways to the same answers.
  */
 #include <kunit/test.h>
 
-#include "../../ipath_ring.h"
-#include "../../ipath_wire.h"
+#include "../../verbs/ring.h"
+#include "../../port/wire.h"
 
 static void distance_wraps(struct kunit *test)
 {

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Two receive contexts (ipath_context.c), a QP that one of them owns, and a verb
+ * Two receive contexts (port/context.c), a QP that one of them owns, and a verb
  * that modifies, resets or destroys the QP or deregisters a region. Packets arrive
  * at context 0. If context 1 owns the QP, they are forwarded until it hands the QP
  * on. Inlines are named after the driver's functions. Each NO_ macro takes one step

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The queue of ipath_turn.c: QPs that each have a few packets for a ring of two,
+ * The queue of port/turn.c: QPs that each have a few packets for a ring of two,
  * with turns of one packet. One of them may stop at any time. Inlines are named
  * after the driver's functions. Each NO_ macro takes one step out.
  *

@@ -129,8 +129,8 @@ class Backports(unittest.TestCase):
         self.replace(rdma / "ib_verbs.h", "u64 virt_addr, int mr_access_flags,",
                      "u64 virt_addr, int mr_access_flags, struct ib_dmah *dmah,")
         self.assertEqual(make("-C", self.build, f"M={self.folder / 'driver'}",
-                              "CONFIG_INFINIBAND_IPATH=m", "ipath_verbs.o", "ipath_mr.o"), "")
-        self.assertIn(" U ib_umem_get_va\n", run(["nm", self.folder / "driver/ipath_mr.o"]))
+                              "CONFIG_INFINIBAND_IPATH=m", "verbs/device.o", "verbs/mr.o"), "")
+        self.assertIn(" U ib_umem_get_va\n", run(["nm", self.folder / "driver/verbs/mr.o"]))
 
 
 class Building:

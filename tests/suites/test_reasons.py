@@ -84,6 +84,6 @@ class Reasons(LabCase):
     def test_the_manual_has_every_event_and_fault(self):
         self.assertEqual(set(self.sh(f"ls -I enable -I filter {TRACING}/events/ipath").split()),
                          set(re.findall(r"``(ipath_\w+)``", MANUAL)))
-        faults = re.findall(r"\tIPATH_FAULT_(\w+),", (PROJECT / "ipath_fault.h").read_text())
+        faults = re.findall(r"\tIPATH_FAULT_(\w+),", (PROJECT / "trace/fault.h").read_text())
         self.assertEqual(re.findall(r"(?m)^ ?(\d+) ``(\w+)``", MANUAL),
                          [(str(number), name.lower()) for number, name in enumerate(faults, 1)])

@@ -9,7 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "ipath_diag_wire.h"
+#include "mad/diag_wire.h"
 
 enum { EXIT_USAGE = 2, EXIT_AGENT_OFF = 3 };
 

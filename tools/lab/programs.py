@@ -17,7 +17,8 @@ GUEST_PROGRAMS = {"init": ("init.c", "agent.c"), "ipath-ctl": ("ipath-ctl.c",),
                   "ipath-share": ("share.c", "nodes.c"), "ipath-barrier": ("ipath-barrier.c",)}
 GUEST_SCRIPTS = ("ipath-boot", "ipath-mount", "ipath-wait", "ipath-listening", "ipath-leaks",
                  "ipath-save", "ipath-state", "ipath-core", "ipath-services", "ipath-install")
-MODULE_SOURCES = ("Makefile", "Kconfig", "*.[ch]", "chip/*.[ch]", "compat/**/*",
+MODULE_SOURCES = ("Makefile", "Kconfig", "*.[ch]", "verbs/*.[ch]", "mad/*.[ch]", "port/*.[ch]",
+                  "trace/*.[ch]", "chip/*.[ch]", "compat/**/*",
                   "tests/kunit/**/*", "tests/kernel/**/*")
 
 
@@ -48,7 +49,7 @@ def diag() -> Path:
     def build(folder: Path) -> None:
         make("-C", source, f"O={folder}")
 
-    version = digest(*_sources(source), PROJECT / "ipath_diag_wire.h")
+    version = digest(*_sources(source), PROJECT / "mad/diag_wire.h")
     return cached(f"diag-{version}", "", build) / "ipath-diag"
 
 

@@ -1,0 +1,50 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Keeps from the core the management datagrams with which a peer could fill the
+ * kernel's log or its memory. Runs in the receive context of QP0 or QP1.
+ */
+#include <rdma/ib_smi.h>
+
+#include "ipath_transport.h"
+#include "mad/diag.h"
+
+/* The core takes some requests whose directed route it cannot follow back. */
+static bool has_no_way_back(const struct ib_smp *smp)
+{
+	if (smp->mgmt_class != IB_MGMT_CLASS_SUBN_DIRECTED_ROUTE)
+		return false;
+	if (smp->status & IB_SMP_DIRECTION)
+		return smp->hop_ptr > 1;
+	if (smp->dr_dlid != IB_LID_PERMISSIVE)
+		return false;
+	return smp->hop_ptr != smp->hop_cnt || (!smp->hop_cnt && smp->dr_slid != IB_LID_PERMISSIVE);
+}
+
+/* Returns the counter of what is wrong with @packet, or IPATH_STATS. */
+enum ipath_stat ipath_mad_screen(const struct ipath_qp *qp, const struct ipath_packet *packet)
+{
+	const struct ib_vendor_mad *mad = (const void *)packet->payload;
+
+	/* Only a directed route can do without LIDs. */
+	if (mad->mad_hdr.mgmt_class != IB_MGMT_CLASS_SUBN_DIRECTED_ROUTE &&
+	    (packet->lrh->dlid == IB_LID_PERMISSIVE || packet->lrh->slid == IB_LID_PERMISSIVE))
+		return IPATH_BAD_PACKETS;
+	/* The core would log each of these. */
+	if (mad->mad_hdr.base_version != IB_MGMT_BASE_VERSION || has_no_way_back((const void *)mad))
+		return IPATH_BAD_PACKETS;
+	/* It queues answers without limit, each with a handle, while the link takes none. */
+	if (qp->ibqp.qp_type == IB_QPT_GSI && !(mad->mad_hdr.method & IB_MGMT_METHOD_RESP) &&
+	    atomic_read(&qp->dev->kernel_ah_count) >= IPATH_MAX_AH)
+		return IPATH_DROPPED_PACKETS;
+	if (!ipath_diag_is_request(mad))
+		return IPATH_STATS;
+	/* A completion tells which of our P_Keys matched, but not the packet's own. */
+	if (packet->bth->pkey != cpu_to_be16(IB_DEFAULT_PKEY_FULL))
+		return IPATH_DROPPED_PACKETS;
+	/* It would echo an ACK that no agent takes, and the peer acknowledge the echo. */
+	if (!READ_ONCE(packet->port->dev->diagnostics_on) &&
+	    (mad->rmpp_hdr.rmpp_rtime_flags & IB_MGMT_RMPP_FLAG_ACTIVE) &&
+	    mad->rmpp_hdr.rmpp_type != IB_MGMT_RMPP_TYPE_DATA)
+		return IPATH_DROPPED_PACKETS;
+	return IPATH_STATS;
+}

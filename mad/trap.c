@@ -1,0 +1,328 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Traps: tells the subnet manager of key violations and local changes. A port
+ * holds one notice of each kind, and sends it until it is repressed. However
+ * many are pending, it sends at most one trap in each subnet timeout, so that a
+ * flood of bad packets is no flood of traps. Notices are raised in any context.
+ */
+#include <rdma/ib_mad.h>
+#include <rdma/ib_smi.h>
+
+#include "ipath_transport.h"
+#include "mad/mad.h"
+#include "trace/trace.h"
+
+#define SHORTEST_INTERVAL	(HZ / 10)
+/* How long it can take to notice that the subnet timeout has been lowered. */
+#define LONGEST_SLEEP		HZ
+#define LOCAL_CHANGES		BIT(0)
+
+/* Returns the notice to fill in, or NULL if an earlier one of the kind must go first. */
+static struct ib_mad_notice_attr *begin(struct ipath_port *port, enum ipath_trap_kind kind)
+{
+	static const struct {
+		u8 type;
+		__be16 number;
+	} kinds[IPATH_TRAP_KINDS] = {
+		[IPATH_TRAP_CHANGE] = { IB_NOTICE_TYPE_INFO, IB_NOTICE_TRAP_CAP_MASK_CHG },
+		[IPATH_TRAP_SYSTEM_GUID] = { IB_NOTICE_TYPE_INFO, IB_NOTICE_TRAP_SYS_GUID_CHG },
+		[IPATH_TRAP_MKEY] = { IB_NOTICE_TYPE_SECURITY, IB_NOTICE_TRAP_BAD_MKEY },
+		[IPATH_TRAP_PKEY] = { IB_NOTICE_TYPE_SECURITY, IB_NOTICE_TRAP_BAD_PKEY },
+		[IPATH_TRAP_QKEY] = { IB_NOTICE_TYPE_SECURITY, IB_NOTICE_TRAP_BAD_QKEY },
+	};
+	struct ipath_traps *traps = &port->traps;
+	struct ipath_trap *trap = &traps->slots[kind];
+	u8 type = kinds[kind].type;
+
+	lockdep_assert_held(&traps->lock);
+	if (!traps->agent || READ_ONCE(port->state) != IB_PORT_ACTIVE)
+		return NULL;
+	/* The first violation is the one to know of, and the last change. */
+	if (trap->tid && type == IB_NOTICE_TYPE_SECURITY)
+		return NULL;
+
+	trap->tid = cpu_to_be64((u64)traps->agent->hi_tid << 32 | (++traps->serial ?: 1));
+	trap->notice = (struct ib_mad_notice_attr){
+		.generic_type = type,
+		.prod_type_lsb = IB_NOTICE_PROD_CA,
+		.trap_num = kinds[kind].number,
+		.issuer_lid = cpu_to_be16(READ_ONCE(port->lid)),
+	};
+	queue_delayed_work(system_dfl_wq, &traps->work, 0);
+	return &trap->notice;
+}
+
+void ipath_trap_change(struct ipath_port *port, bool description)
+{
+	struct ipath_trap *pending = &port->traps.slots[IPATH_TRAP_CHANGE];
+	struct ib_mad_notice_attr *notice;
+
+	lockdep_assert_held(&port->mutex);
+	if (description)
+		port->renamed = port->state != IB_PORT_ACTIVE;
+	spin_lock_irq(&port->traps.lock);
+	description |= pending->tid && pending->notice.details.ntc_144.change_flags;
+	notice = begin(port, IPATH_TRAP_CHANGE);
+	if (notice) {
+		notice->details.ntc_144.lid = notice->issuer_lid;
+		notice->details.ntc_144.new_cap_mask = cpu_to_be32(port->capabilities);
+		if (description) {
+			notice->details.ntc_144.local_changes = LOCAL_CHANGES;
+			notice->details.ntc_144.change_flags = IB_NOTICE_TRAP_NODE_DESC_CHG;
+		}
+	}
+	spin_unlock_irq(&port->traps.lock);
+}
+
+void ipath_trap_system_guid(struct ipath_port *port)
+{
+	struct ib_mad_notice_attr *notice;
+
+	lockdep_assert_held(&port->mutex);
+	port->new_system_guid = port->state != IB_PORT_ACTIVE;
+	spin_lock_irq(&port->traps.lock);
+	notice = begin(port, IPATH_TRAP_SYSTEM_GUID);
+	if (notice) {
+		notice->details.ntc_145.lid = notice->issuer_lid;
+		notice->details.ntc_145.new_sys_guid = READ_ONCE(port->dev->system_guid);
+	}
+	spin_unlock_irq(&port->traps.lock);
+}
+
+/*
+ * The manager may have read these before they changed. The capabilities need no
+ * trap: it finds them in the answer to the Set that activates the port.
+ */
+void ipath_traps_activate(struct ipath_port *port)
+{
+	if (port->renamed)
+		ipath_trap_change(port, true);
+	if (port->new_system_guid)
+		ipath_trap_system_guid(port);
+}
+
+void ipath_trap_mkey(struct ipath_port *port, const struct ib_smp *smp, u16 slid, __be64 mkey)
+{
+	struct ib_mad_notice_attr *notice;
+	typeof(notice->details.ntc_256) *details;
+	u8 hops = min_t(u8, smp->hop_cnt, sizeof(details->dr_rtn_path));
+
+	spin_lock_irq(&port->traps.lock);
+	notice = begin(port, IPATH_TRAP_MKEY);
+	if (!notice)
+		goto out;
+
+	details = &notice->details.ntc_256;
+	details->lid = cpu_to_be16(slid);
+	details->method = smp->method;
+	details->attr_id = smp->attr_id;
+	details->attr_mod = smp->attr_mod;
+	details->mkey = mkey;
+	if (smp->mgmt_class == IB_MGMT_CLASS_SUBN_DIRECTED_ROUTE) {
+		details->dr_slid = smp->dr_slid;
+		details->dr_trunc_hop = IB_NOTICE_TRAP_DR_NOTICE | hops |
+					(hops < smp->hop_cnt ? IB_NOTICE_TRAP_DR_TRUNC : 0);
+		memcpy(details->dr_rtn_path, smp->return_path + 1, hops);
+	}
+out:
+	spin_unlock_irq(&port->traps.lock);
+}
+
+/* Counts a packet that @qp has refused, and reports it if a key was the reason. */
+void ipath_refuse_packet(const struct ipath_qp *qp, const struct ipath_packet *packet,
+			 enum ipath_stat fault)
+{
+	const struct ipath_deth *deth = packet->extra;
+	u32 sl = FIELD_GET(LRH_SL, be16_to_cpu(packet->lrh->control));
+	bool bad_pkey = fault == IPATH_PKEY_VIOLATIONS;
+	struct ipath_port *port = packet->port;
+	struct ib_mad_notice_attr *notice;
+	unsigned long flags;
+
+	ipath_rx_drop(packet, fault);
+	if (!bad_pkey && fault != IPATH_QKEY_VIOLATIONS)
+		return;
+
+	spin_lock_irqsave(&port->traps.lock, flags);
+	notice = begin(port, bad_pkey ? IPATH_TRAP_PKEY : IPATH_TRAP_QKEY);
+	if (notice) {
+		typeof(notice->details.ntc_257_258) *details = &notice->details.ntc_257_258;
+		/* A CNP has no DETH, even for a UD QP. */
+		bool datagram = (packet->bth->opcode & OPCODE_TRANSPORT) == IB_OPCODE_UD;
+		u32 source = datagram ? be32_to_cpu(deth->qpn) : qp->remote_qpn;
+
+		details->lid1 = packet->lrh->slid;
+		details->lid2 = packet->lrh->dlid;
+		details->key = bad_pkey ? cpu_to_be32(be16_to_cpu(packet->bth->pkey)) : deth->qkey;
+		details->sl_qp1 = cpu_to_be32(sl << 28 | (source & IPATH_QPN_MASK));
+		details->qp2 = cpu_to_be32(qp->ibqp.qp_num);
+		if (packet->grh) {
+			details->gid1 = packet->grh->sgid;
+			details->gid2 = packet->grh->dgid;
+		}
+	}
+	spin_unlock_irqrestore(&port->traps.lock, flags);
+}
+
+void ipath_trap_repress(struct ipath_port *port, __be64 tid)
+{
+	unsigned int i;
+
+	spin_lock_irq(&port->traps.lock);
+	for (i = 0; i < IPATH_TRAP_KINDS; i++)
+		if (port->traps.slots[i].tid == tid)
+			port->traps.slots[i].tid = 0;
+	spin_unlock_irq(&port->traps.lock);
+}
+
+static void release(struct ib_mad_send_buf *buffer)
+{
+	rdma_destroy_ah(buffer->ah, 0);
+	ib_free_send_mad(buffer);
+}
+
+static void sent(struct ib_mad_agent *agent, struct ib_mad_send_wc *wc)
+{
+	release(wc->send_buf);
+}
+
+/* Any response can name our agent in its TID, and without a handler the core logs each. */
+static void received(struct ib_mad_agent *agent, struct ib_mad_send_buf *request,
+		     struct ib_mad_recv_wc *wc)
+{
+	ib_free_recv_mad(wc);
+}
+
+/* A trap that fails to go is sent again, like one that is lost. */
+static void send(struct ib_mad_agent *agent, struct rdma_ah_attr *manager,
+		 const struct ipath_trap *trap)
+{
+	struct ib_mad_send_buf *buffer;
+	struct ib_smp *smp;
+
+	buffer = ib_create_send_mad(agent, 0, 0, 0, IB_MGMT_MAD_HDR, IB_MGMT_MAD_DATA, GFP_KERNEL,
+				    IB_MGMT_BASE_VERSION);
+	if (IS_ERR(buffer))
+		return;
+	buffer->ah = rdma_create_ah(agent->qp->pd, manager, RDMA_CREATE_AH_SLEEPABLE);
+	if (IS_ERR(buffer->ah)) {
+		ib_free_send_mad(buffer);
+		return;
+	}
+
+	smp = buffer->mad;
+	smp->base_version = IB_MGMT_BASE_VERSION;
+	smp->mgmt_class = IB_MGMT_CLASS_SUBN_LID_ROUTED;
+	smp->class_version = 1;
+	smp->method = IB_MGMT_METHOD_TRAP;
+	smp->tid = trap->tid;
+	smp->attr_id = IB_SMP_ATTR_NOTICE;
+	memcpy(smp->data, &trap->notice, sizeof(smp->data));
+	if (ib_post_send_mad(buffer, NULL))
+		release(buffer);
+}
+
+static void send_next(struct work_struct *work)
+{
+	struct ipath_port *port = container_of(work, struct ipath_port, traps.work.work);
+	struct rdma_ah_attr manager = { .type = RDMA_AH_ATTR_TYPE_IB, .port_num = port->index + 1 };
+	struct ipath_traps *traps = &port->traps;
+	struct ipath_trap trap = {};
+	struct ib_mad_agent *agent;
+	unsigned long interval;
+	unsigned int i;
+	bool active, early;
+
+	mutex_lock(&port->mutex);
+	rdma_ah_set_dlid(&manager, port->sm_lid);
+	rdma_ah_set_sl(&manager, port->sm_sl);
+	interval = max_t(unsigned long, nsecs_to_jiffies(4096ULL << port->subnet_timeout) + 1,
+			 SHORTEST_INTERVAL);
+	active = port->state == IB_PORT_ACTIVE && port->sm_lid;
+	mutex_unlock(&port->mutex);
+
+	spin_lock_irq(&traps->lock);
+	agent = traps->agent;
+	early = traps->resting && time_before(jiffies, traps->last_sent + interval);
+	for (i = 0; agent && !early && i < IPATH_TRAP_KINDS && !trap.tid; i++) {
+		traps->turn = (traps->turn + 1) % IPATH_TRAP_KINDS;
+		trap = traps->slots[traps->turn];
+	}
+	if (trap.tid)
+		traps->last_sent = jiffies;
+	traps->resting = early || trap.tid;
+	if (agent && traps->resting)
+		mod_delayed_work(system_dfl_wq, &traps->work,
+				 clamp_t(long, traps->last_sent + interval - jiffies, 1,
+					 LONGEST_SLEEP));
+	spin_unlock_irq(&traps->lock);
+
+	if (trap.tid && active)
+		send(agent, &manager, &trap);
+}
+
+void ipath_traps_init(struct ipath_port *port)
+{
+	spin_lock_init(&port->traps.lock);
+	INIT_DELAYED_WORK(&port->traps.work, send_next);
+}
+
+static int start(struct ipath_port *port)
+{
+	struct ib_mad_agent *agent;
+
+	agent = ib_register_mad_agent(&port->dev->ibdev, port->index + 1, IB_QPT_SMI, NULL, 0, sent,
+				      received, port, 0);
+	if (IS_ERR(agent))
+		return PTR_ERR(agent);
+	spin_lock_irq(&port->traps.lock);
+	port->traps.agent = agent;
+	spin_unlock_irq(&port->traps.lock);
+	return 0;
+}
+
+static void stop(struct ipath_port *port)
+{
+	struct ib_mad_agent *agent = NULL;
+
+	spin_lock_irq(&port->traps.lock);
+	swap(agent, port->traps.agent);
+	memset(port->traps.slots, 0, sizeof(port->traps.slots));
+	spin_unlock_irq(&port->traps.lock);
+
+	cancel_delayed_work_sync(&port->traps.work);
+	if (agent)
+		ib_unregister_mad_agent(agent);
+}
+
+static void remove_device(struct ib_device *ibdev, void *data)
+{
+	u32 port_num;
+
+	rdma_for_each_port(ibdev, port_num)
+		stop(ipath_port(ibdev, port_num));
+}
+
+static int add_device(struct ib_device *ibdev)
+{
+	u32 port_num;
+	int err = 0;
+
+	if (ibdev->ops.process_mad != ipath_process_mad)
+		return -EOPNOTSUPP;
+
+	rdma_for_each_port(ibdev, port_num)
+		err = err ?: start(ipath_port(ibdev, port_num));
+	if (err) {
+		ibdev_warn(ibdev, "cannot send traps: error %d\n", err);
+		remove_device(ibdev, NULL);
+	}
+	return err;
+}
+
+/* QP0 also goes when a device changes its namespace, and a client leaves before it. */
+struct ib_client ipath_trap_client = {
+	.name = "ipath_traps",
+	.add = add_device,
+	.remove = remove_device,
+};

@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The layout of a packet: what each opcode carries, how an arrival is taken
+ * apart, and how the common headers are built. Callable from any context.
+ */
+#include "port/port.h"
+
+#define WORD		sizeof(__be32)
+#define RETH		sizeof(struct ib_reth)
+#define ATOMIC_ETH	sizeof(struct ib_atomic_eth)
+
+static const struct ipath_opcode opcodes[OPCODE_OPERATION + 1] = {
+	[IB_OPCODE_SEND_FIRST] = { IPATH_SEND, OP_FIRST },
+	[IB_OPCODE_SEND_MIDDLE] = { IPATH_SEND },
+	[IB_OPCODE_SEND_LAST] = { IPATH_SEND, OP_LAST },
+	[IB_OPCODE_SEND_LAST_WITH_IMMEDIATE] = { IPATH_SEND, OP_LAST | OP_IMMEDIATE, WORD },
+	[IB_OPCODE_SEND_ONLY] = { IPATH_SEND, OP_ONLY },
+	[IB_OPCODE_SEND_ONLY_WITH_IMMEDIATE] = { IPATH_SEND, OP_ONLY | OP_IMMEDIATE, WORD },
+	[IB_OPCODE_RDMA_WRITE_FIRST] = { IPATH_WRITE, OP_FIRST | OP_RETH, RETH },
+	[IB_OPCODE_RDMA_WRITE_MIDDLE] = { IPATH_WRITE },
+	[IB_OPCODE_RDMA_WRITE_LAST] = { IPATH_WRITE, OP_LAST },
+	[IB_OPCODE_RDMA_WRITE_LAST_WITH_IMMEDIATE] = { IPATH_WRITE, OP_LAST | OP_IMMEDIATE, WORD },
+	[IB_OPCODE_RDMA_WRITE_ONLY] = { IPATH_WRITE, OP_ONLY | OP_RETH, RETH },
+	[IB_OPCODE_RDMA_WRITE_ONLY_WITH_IMMEDIATE] = {
+		IPATH_WRITE, OP_ONLY | OP_RETH | OP_IMMEDIATE, RETH + WORD
+	},
+	[IB_OPCODE_RDMA_READ_REQUEST] = { IPATH_READ, OP_ONLY | OP_RETH, RETH },
+	[IB_OPCODE_RDMA_READ_RESPONSE_FIRST] = { IPATH_READ_RESPONSE, OP_FIRST | OP_AETH, WORD },
+	[IB_OPCODE_RDMA_READ_RESPONSE_MIDDLE] = { IPATH_READ_RESPONSE },
+	[IB_OPCODE_RDMA_READ_RESPONSE_LAST] = { IPATH_READ_RESPONSE, OP_LAST | OP_AETH, WORD },
+	[IB_OPCODE_RDMA_READ_RESPONSE_ONLY] = { IPATH_READ_RESPONSE, OP_ONLY | OP_AETH, WORD },
+	[IB_OPCODE_ACKNOWLEDGE] = { IPATH_ACK, OP_ONLY | OP_AETH, WORD },
+	[IB_OPCODE_ATOMIC_ACKNOWLEDGE] = { IPATH_ATOMIC_RESPONSE, OP_ONLY | OP_AETH, 3 * WORD },
+	[IB_OPCODE_COMPARE_SWAP] = { IPATH_ATOMIC, OP_ONLY, ATOMIC_ETH },
+	[IB_OPCODE_FETCH_ADD] = { IPATH_ATOMIC, OP_ONLY, ATOMIC_ETH },
+	[IB_OPCODE_SEND_LAST_WITH_INVALIDATE] = { IPATH_SEND, OP_LAST | OP_INVALIDATE, WORD },
+	[IB_OPCODE_SEND_ONLY_WITH_INVALIDATE] = { IPATH_SEND, OP_ONLY | OP_INVALIDATE, WORD },
+};
+
+const struct ipath_opcode *ipath_opcode(u8 opcode)
+{
+	static const struct ipath_opcode reserved;
+	u8 operation = opcode & OPCODE_OPERATION;
+	bool known;
+
+	switch (opcode & OPCODE_TRANSPORT) {
+	case IB_OPCODE_RC:
+		known = true;
+		break;
+	case IB_OPCODE_UC:
+		known = operation < IB_OPCODE_RDMA_READ_REQUEST;
+		break;
+	case IB_OPCODE_UD:
+		known = operation == IB_OPCODE_SEND_ONLY ||
+			operation == IB_OPCODE_SEND_ONLY_WITH_IMMEDIATE;
+		break;
+	default:
+		known = false;
+	}
+	return known ? &opcodes[operation] : &reserved;
+}
+
+static bool has_its_length(const struct ipath_lrh *lrh, const struct ipath_arrival *arrival)
+{
+	return FIELD_GET(LRH_DWORDS, be16_to_cpu(lrh->dwords)) * 4 ==
+	       arrival->length + IPATH_ICRC_BYTES;
+}
+
+/*
+ * Reads no byte beyond those that arrived. Returns false for a malformed packet, and
+ * for one that the chip may have split elsewhere than after its headers.
+ */
+bool ipath_packet_parse(struct ipath_packet *packet, struct ipath_port *port,
+			const struct ipath_arrival *arrival)
+{
+	const struct ipath_lrh *lrh = (const void *)arrival->header;
+	u32 room = min(arrival->header_room, arrival->length);
+	u32 bytes = sizeof(*lrh), pad, next;
+
+	if (room < bytes || !has_its_length(lrh, arrival))
+		return false;
+
+	packet->grh = NULL;
+	next = FIELD_GET(LRH_NEXT, be16_to_cpu(lrh->control));
+	if (next == LRH_NEXT_GRH) {
+		packet->grh = (const void *)(arrival->header + bytes);
+		bytes += sizeof(struct ib_grh);
+	} else if (next != LRH_NEXT_BTH) {
+		return false;
+	}
+
+	packet->bth = (const void *)(arrival->header + bytes);
+	bytes += sizeof(struct ipath_bth);
+	if (room < bytes)
+		return false;
+
+	packet->extra = arrival->header + bytes;
+	packet->op = ipath_opcode(packet->bth->opcode);
+	bytes += packet->op->extra_bytes;
+	if ((packet->bth->opcode & OPCODE_TRANSPORT) == IB_OPCODE_UD)
+		bytes += sizeof(struct ipath_deth);
+	pad = FIELD_GET(BTH_PAD, packet->bth->flags);
+	if (room < bytes || arrival->length - bytes < pad ||
+	    arrival->length - bytes > IPATH_MAX_MTU)
+		return false;
+
+	packet->port = port;
+	packet->lrh = lrh;
+	packet->header_bytes = bytes;
+	packet->psn = be32_to_cpu(packet->bth->psn) & IPATH_PSN_MASK;
+	packet->payload = arrival->payload;
+	if (!packet->payload && room == arrival->length && !arrival->overflowed)
+		packet->payload = arrival->header + bytes;
+	else if ((packet->op->flags & OP_INVALIDATE) && packet->payload &&
+		 arrival->header_room != bytes && arrival->header_room != IPATH_HEADER_ENTRY)
+		return false;
+	/* Nobody knows where the payload of a reserved opcode begins. */
+	packet->length = packet->op->kind == IPATH_NOTHING ? 0 : arrival->length - bytes - pad;
+	return !ipath_packet_lacks_payload(packet) ||
+	       (packet->bth->opcode & OPCODE_TRANSPORT) == IB_OPCODE_RC;
+}
+
+/*
+ * If @arrival's LRH and BTH are those of @packet but for the PSN, makes @packet
+ * stand for it, as parsing would. @packet's headers must still be readable.
+ */
+bool ipath_packet_follow(struct ipath_packet *packet, const struct ipath_arrival *arrival)
+{
+	const struct ipath_lrh *lrh = (const void *)arrival->header;
+	const struct ipath_bth *bth = (const void *)(lrh + 1);
+
+	if (packet->grh || (packet->op->flags & OP_INVALIDATE) ||
+	    arrival->header_room < packet->header_bytes ||
+	    !has_its_length(packet->lrh, arrival) || (packet->length && !arrival->payload) ||
+	    get_unaligned((const u64 *)lrh) != get_unaligned((const u64 *)packet->lrh) ||
+	    get_unaligned((const u64 *)bth) != get_unaligned((const u64 *)packet->bth))
+		return false;
+
+	packet->lrh = lrh;
+	packet->bth = bth;
+	packet->extra = bth + 1;
+	packet->psn = be32_to_cpu(bth->psn) & IPATH_PSN_MASK;
+	packet->payload = arrival->payload;
+	return true;
+}
+
+static void append_grh(struct ipath_outgoing *out, const struct ipath_path *path)
+{
+	struct ib_grh *grh = ipath_append(out, sizeof(*grh));
+
+	grh->version_tclass_flow = path->class_flow;
+	grh->next_hdr = IB_GRH_NEXT_HDR;
+	grh->hop_limit = path->hop_limit;
+	grh->sgid.global.subnet_prefix = READ_ONCE(out->port->gid_prefix);
+	grh->sgid.global.interface_id = READ_ONCE(out->port->guids[path->sgid_index]);
+	grh->dgid = path->dgid;
+}
+
+/* Builds the headers up to the BTH. @psn may include BTH_WANTS_ACK. */
+void ipath_packet_begin(struct ipath_outgoing *out, const struct ipath_qp *qp,
+			const struct ipath_path *path, u8 operation, u32 qpn, u32 psn)
+{
+	struct ipath_port *port = &qp->dev->ports[path->port];
+	struct ipath_frame *frame = &out->frame;
+	u16 lid = READ_ONCE(port->lid);
+	struct ipath_lrh *lrh;
+
+	out->port = port;
+	out->data = NULL;
+	out->span = (struct ipath_span){};
+	out->backlog = false;
+	out->request = false;
+	out->in_place = false;
+	out->response = false;
+	out->wqe = NULL;
+
+	frame->port = path->port;
+	frame->header_bytes = 0;
+	frame->path_rate = path->rate;
+	frame->link_rate = READ_ONCE(port->rate);
+	if (qp->ibqp.qp_type == IB_QPT_SMI)
+		frame->vl = IPATH_VL_MANAGEMENT;
+	else
+		frame->vl = READ_ONCE(port->sl_to_vl[path->sl]);
+
+	lrh = ipath_append(out, sizeof(*lrh));
+	lrh->control = cpu_to_be16(FIELD_PREP(LRH_VL, frame->vl) | FIELD_PREP(LRH_SL, path->sl) |
+				   (path->class_flow ? LRH_NEXT_GRH : LRH_NEXT_BTH));
+	lrh->dlid = cpu_to_be16(path->dlid);
+	lrh->slid = cpu_to_be16(lid ? lid | ipath_path_bits(port, path->path_bits) :
+				      IPATH_PERMISSIVE_LID);
+	if (path->class_flow)
+		append_grh(out, path);
+
+	out->bth = ipath_append(out, sizeof(*out->bth));
+	out->bth->opcode = qp->transport | operation;
+	out->bth->flags = 0;
+	if (qp->transport != IB_OPCODE_UD && READ_ONCE(qp->migration) == IB_MIG_MIGRATED)
+		out->bth->flags = BTH_MIGRATED;
+	out->bth->qpn = cpu_to_be32(qpn);
+	out->bth->psn = cpu_to_be32(psn);
+	if (qp->ibqp.qp_type == IB_QPT_SMI)
+		out->bth->pkey = cpu_to_be16(IB_DEFAULT_PKEY_FULL);
+	else
+		out->bth->pkey = cpu_to_be16(READ_ONCE(port->pkeys[path->pkey_index]));
+}
+
+/* Fills in the lengths, for a payload of @length bytes. */
+void ipath_packet_end(struct ipath_outgoing *out, u32 length)
+{
+	struct ipath_lrh *lrh = (void *)out->frame.bytes;
+	struct ib_grh *grh = (void *)(lrh + 1);
+	u32 bytes;
+
+	out->frame.payload_bytes = length;
+	bytes = ipath_frame_bytes(&out->frame) + IPATH_ICRC_BYTES;
+	lrh->dwords = cpu_to_be16(bytes / 4);
+	if ((void *)out->bth != grh)
+		grh->paylen = cpu_to_be16(bytes - sizeof(*lrh) - sizeof(*grh));
+	out->bth->flags |= FIELD_PREP(BTH_PAD, -length & 3);
+}

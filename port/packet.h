@@ -1,0 +1,109 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Packets on their way in and out.
+ */
+#ifndef IPATH_PORT_PACKET_H
+#define IPATH_PORT_PACKET_H
+
+#include <rdma/ib_hdrs.h>
+#include <rdma/ib_mad.h>
+#include <rdma/ib_pack.h>
+
+#include "ipath_qp.h"
+
+/* Besides a message's last packet, one in this many asks for an ACK. */
+#define IPATH_ACK_INTERVAL	16
+
+/* A longer READ is asked for in parts of this many packets, since no responder has a window. */
+#define IPATH_READ_PART		128
+
+#define OP_FIRST	BIT(0)
+#define OP_LAST		BIT(1)
+#define OP_ONLY		(OP_FIRST | OP_LAST)
+#define OP_RETH		BIT(2)
+#define OP_AETH		BIT(3)
+#define OP_IMMEDIATE	BIT(4)
+#define OP_INVALIDATE	BIT(5)
+
+struct ipath_opcode {
+	u8 kind;		/* IPATH_NOTHING if the opcode is reserved */
+	u8 flags;
+	u8 extra_bytes;		/* of the headers after the BTH, but for a DETH */
+};
+
+/* A packet whose lengths agree with each other. Its fields are not yet checked. */
+struct ipath_packet {
+	struct ipath_port *port;	/* on which it arrived */
+	const struct ipath_lrh *lrh;
+	const struct ib_grh *grh;
+	const struct ipath_bth *bth;
+	const void *extra;		/* the headers after the BTH */
+	const struct ipath_opcode *op;
+	const u8 *payload;
+	u32 header_bytes;
+	u32 length;			/* of the payload */
+	u32 psn;
+};
+
+/* An RC packet that has found no eager buffer still tells that it is lost. */
+static inline bool ipath_packet_lacks_payload(const struct ipath_packet *packet)
+{
+	return !packet->payload && packet->length;
+}
+
+/* An immediate, or a key to invalidate, ends the headers. */
+static inline __be32 ipath_packet_last_word(const struct ipath_packet *packet)
+{
+	return *(const __be32 *)((const u8 *)packet->lrh + packet->header_bytes - sizeof(__be32));
+}
+
+/* A GID in a GRH may have the default prefix in place of its subnet's. */
+static inline bool ipath_prefix_matches(const union ib_gid *gid, __be64 prefix)
+{
+	return gid->global.subnet_prefix == prefix ||
+	       gid->global.subnet_prefix == IPATH_DEFAULT_PREFIX;
+}
+
+/* A packet that is being built. The payload is @data if that is set, else @span. */
+struct ipath_outgoing {
+	struct ipath_port *port;
+	struct ipath_bth *bth;
+	const void *data;
+	struct ipath_span span;
+	bool backlog;			/* more packets are waiting behind it */
+	bool request;			/* of RC: something will come back */
+	bool in_place;			/* it is in an SDMA ring, and was not copied */
+	bool response;			/* to a READ or an atomic */
+	struct ipath_wqe *wqe;		/* that it is part of, if any */
+	struct ipath_frame frame;
+};
+
+/* Adds a header after those that are there. */
+static inline void *ipath_append(struct ipath_outgoing *out, size_t bytes)
+{
+	void *header = out->frame.bytes + out->frame.header_bytes;
+
+	out->frame.header_bytes += bytes;
+	return header;
+}
+
+static inline void ipath_append_word(struct ipath_outgoing *out, __be32 word)
+{
+	*(__be32 *)ipath_append(out, sizeof(word)) = word;
+}
+
+static inline bool ipath_packet_is_marked(const struct ipath_packet *packet)
+{
+	return packet->bth->qpn & cpu_to_be32(BTH_FECN | BTH_BECN);
+}
+
+/* port/packet.c */
+const struct ipath_opcode *ipath_opcode(u8 opcode);
+bool ipath_packet_parse(struct ipath_packet *packet, struct ipath_port *port,
+			const struct ipath_arrival *arrival);
+bool ipath_packet_follow(struct ipath_packet *packet, const struct ipath_arrival *arrival);
+void ipath_packet_begin(struct ipath_outgoing *out, const struct ipath_qp *qp,
+			const struct ipath_path *path, u8 operation, u32 qpn, u32 psn);
+void ipath_packet_end(struct ipath_outgoing *out, u32 length);
+
+#endif

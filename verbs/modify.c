@@ -1,0 +1,385 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Modifies, resets and queries a QP. The verb has the QP's owner make the change, between
+ * two batches and under s_lock, so that neither side is running.
+ */
+#include "trace/trace.h"
+#include "verbs/verbs.h"
+
+#define MAX_TIMER_CODE	31
+#define MAX_RETRIES	7
+
+/* So every value of max_rd_atomic is in range. */
+static_assert(IPATH_MAX_RD_ATOMIC == U8_MAX);
+
+/* What a verb hands to the QP's owner. */
+struct qp_change {
+	struct ipath_qp *qp;
+	void (*apply)(struct ipath_qp *qp, struct qp_change *request);
+	const struct ib_qp_attr *attr;
+	int mask;
+	struct ipath_response *ring;	/* to move the responses to, and then the old one */
+	unsigned int slots;
+
+	/* The answer. */
+	bool applied;
+	bool allowed;
+	enum ib_qp_state next;
+	u64 ticket;
+};
+
+static void apply_change(struct ipath_rx *rx, void *argument)
+{
+	struct qp_change *request = argument;
+	struct ipath_qp *qp = request->qp;
+	unsigned long flags;
+
+	spin_lock_irqsave(&qp->s_lock, flags);
+	/* A QP that has migrated may have a new owner by now. */
+	request->applied = qp->owner == rx;
+	if (request->applied)
+		request->apply(qp, request);
+	request->ticket = qp->s_ticket;
+	spin_unlock_irqrestore(&qp->s_lock, flags);
+}
+
+static void make_change(struct qp_change *request)
+{
+	lockdep_assert_held(&request->qp->state_mutex);
+	while (!request->applied)
+		ipath_rx_call(READ_ONCE(request->qp->owner), apply_change, request);
+}
+
+static void zero_fields(struct ipath_qp *qp, size_t from, size_t to)
+{
+	memset((u8 *)qp + from, 0, to - from);
+}
+
+static void forget(struct ipath_qp *qp)
+{
+	struct ipath_ring *ring = &qp->rq.ring;
+
+	zero_fields(qp, offsetof(struct ipath_qp, r_psn), offsetof(struct ipath_qp, r_target));
+	zero_fields(qp, offsetofend(struct ipath_qp, s_lock),
+		    offsetof(struct ipath_qp, s_since));
+	if (qp->responses)
+		memset(qp->responses, 0, qp->response_slots * sizeof(*qp->responses));
+	atomic64_set(&qp->handed_ack, 0);
+	WRITE_ONCE(qp->migration, IB_MIG_MIGRATED);
+	qp->has_alternate = false;
+
+	if (qp->ibqp.srq)
+		return;
+	spin_lock(&qp->rq.lock);
+	ring->head = 0;
+	ring->tail = 0;
+	WRITE_ONCE(ring->memory->head, 0);
+	WRITE_ONCE(ring->memory->tail, 0);
+	spin_unlock(&qp->rq.lock);
+}
+
+static void enter_reset(struct ipath_qp *qp, struct qp_change *unused)
+{
+	ipath_qp_set_state(qp, IB_QPS_RESET);
+	qp->s_timing = false;
+	ipath_rx_cancel_flush(qp);
+	ipath_sq_withdraw(qp);
+	ipath_answers_withdraw(qp);
+	ipath_send_last_ack(qp);
+}
+
+/*
+ * On return nothing runs for the QP, its events have been delivered, the chip reads
+ * none of its memory, and no kernel CQ has an entry of it.
+ */
+void ipath_qp_reset(struct ipath_qp *qp)
+{
+	struct qp_change request = { .qp = qp, .apply = enter_reset };
+
+	make_change(&request);
+	ipath_sdma_await_withdrawal(qp->dev->chip, request.ticket);
+	ipath_send_stop(qp);
+	flush_work(&qp->event_work);
+
+	/* In the reset state the owner touches nothing. */
+	spin_lock_irq(&qp->s_lock);
+	forget(qp);
+	spin_unlock_irq(&qp->s_lock);
+}
+
+static bool bad_path(struct ib_device *ibdev, const struct rdma_ah_attr *attr)
+{
+	return ipath_path_check(ibdev, attr) ||
+	       ipath_over(ibdev, "dlid", rdma_ah_get_dlid(attr), IPATH_MULTICAST_LID - 1);
+}
+
+static bool bad_values(const struct ipath_qp *qp, const struct ib_qp_attr *attr, int mask)
+{
+	struct ib_device *ibdev = qp->ibqp.device;
+	const struct {
+		int bit;
+		const char *name;
+		u32 value, least, most;
+	} ranges[] = {
+		{ IB_QP_PORT, "port_num", attr->port_num, 1, ibdev->phys_port_cnt },
+		{ IB_QP_PKEY_INDEX, "pkey_index", attr->pkey_index, 0, IPATH_PKEYS - 1 },
+		{ IB_QP_ALT_PATH, "alt_port_num", attr->alt_port_num, 1, ibdev->phys_port_cnt },
+		{ IB_QP_ALT_PATH, "alt_pkey_index", attr->alt_pkey_index, 0, IPATH_PKEYS - 1 },
+		{ IB_QP_ALT_PATH, "alt_timeout", attr->alt_timeout, 0, MAX_TIMER_CODE },
+		{ IB_QP_PATH_MTU, "path_mtu", attr->path_mtu, IB_MTU_256, IB_MTU_4096 },
+		{ IB_QP_DEST_QPN, "dest_qp_num", attr->dest_qp_num, 0, IPATH_QPN_MASK },
+		{ IB_QP_TIMEOUT, "timeout", attr->timeout, 0, MAX_TIMER_CODE },
+		{ IB_QP_MIN_RNR_TIMER, "min_rnr_timer", attr->min_rnr_timer, 0, MAX_TIMER_CODE },
+		{ IB_QP_RETRY_CNT, "retry_cnt", attr->retry_cnt, 0, MAX_RETRIES },
+		{ IB_QP_RNR_RETRY, "rnr_retry", attr->rnr_retry, 0, MAX_RETRIES },
+		{ IB_QP_MAX_DEST_RD_ATOMIC, "max_dest_rd_atomic", attr->max_dest_rd_atomic, 0,
+		  IPATH_MAX_DEST_RD_ATOMIC },
+		{ IB_QP_PATH_MIG_STATE, "path_mig_state", attr->path_mig_state, 0, IB_MIG_ARMED },
+		{ IB_QP_STATE, "qp_state", attr->qp_state, 0, IB_QPS_ERR },
+	};
+	unsigned int i;
+
+	for (i = 0; i < ARRAY_SIZE(ranges); i++)
+		if ((mask & ranges[i].bit) && ipath_outside(ibdev, ranges[i].name, ranges[i].value,
+							    ranges[i].least, ranges[i].most))
+			return true;
+	return ((mask & IB_QP_AV) && bad_path(ibdev, &attr->ah_attr)) ||
+	       ((mask & IB_QP_ALT_PATH) && bad_path(ibdev, &attr->alt_ah_attr));
+}
+
+/* Returns why the QP cannot make this transition, or NULL. */
+static const char *objection(const struct ipath_qp *qp, const struct ib_qp_attr *attr, int mask,
+			     enum ib_qp_state next)
+{
+	if ((mask & IB_QP_CUR_STATE) && attr->cur_qp_state != qp->state)
+		return "cur_qp_state is not its state";
+	if (!ib_modify_qp_is_ok(qp->state, next, qp->ibqp.qp_type, mask))
+		return "no such transition, or attr_mask lacks or adds an attribute";
+	/* Requests in flight depend on the attributes that SQD lets change. */
+	if (qp->s_draining && next == IB_QPS_SQD)
+		return "its send queue has not drained";
+	if ((mask & IB_QP_PATH_MIG_STATE) && attr->path_mig_state != IB_MIG_MIGRATED &&
+	    !qp->has_alternate && !(mask & IB_QP_ALT_PATH))
+		return "path_mig_state needs an alternate path";
+	return NULL;
+}
+
+static void change_paths(struct ipath_qp *qp, const struct ib_qp_attr *attr, int mask)
+{
+	struct ipath_path *primary = &qp->paths[qp->primary], *alternate = &qp->paths[!qp->primary];
+
+	if (mask & IB_QP_PORT)
+		WRITE_ONCE(primary->port, attr->port_num - 1);
+	if (mask & IB_QP_PKEY_INDEX)
+		primary->pkey_index = attr->pkey_index;
+	if (mask & IB_QP_AV)
+		ipath_path_set(primary, &attr->ah_attr);
+	if (mask & IB_QP_TIMEOUT)
+		primary->timeout = attr->timeout;
+
+	if (mask & IB_QP_ALT_PATH) {
+		ipath_path_set(alternate, &attr->alt_ah_attr);
+		alternate->port = attr->alt_port_num - 1;
+		alternate->pkey_index = attr->alt_pkey_index;
+		alternate->timeout = attr->alt_timeout;
+		qp->has_alternate = true;
+	}
+
+	if (!(mask & IB_QP_PATH_MIG_STATE))
+		return;
+	if (attr->path_mig_state != IB_MIG_MIGRATED)
+		WRITE_ONCE(qp->migration, attr->path_mig_state);
+	else if (qp->migration != IB_MIG_MIGRATED)
+		ipath_qp_migrate(qp);
+}
+
+static void change_values(struct ipath_qp *qp, const struct ib_qp_attr *attr, int mask)
+{
+	if (mask & IB_QP_ACCESS_FLAGS)
+		qp->access = attr->qp_access_flags;
+	if (mask & IB_QP_QKEY)
+		qp->qkey = attr->qkey;
+	/* ib_qib lowers the MTU to its link's too, and the two ends must agree. */
+	if (mask & IB_QP_PATH_MTU)
+		qp->mtu_shift = ilog2(min(ib_mtu_enum_to_int(attr->path_mtu),
+					  ib_mtu_enum_to_int(READ_ONCE(ipath_qp_port(qp)->mtu))));
+	if (mask & IB_QP_DEST_QPN)
+		qp->remote_qpn = attr->dest_qp_num;
+	if (mask & IB_QP_MIN_RNR_TIMER)
+		qp->min_rnr_timer = attr->min_rnr_timer;
+	if (mask & IB_QP_RETRY_CNT)
+		qp->retry_count = attr->retry_cnt;
+	if (mask & IB_QP_RNR_RETRY)
+		qp->rnr_retry_count = attr->rnr_retry;
+	if (mask & IB_QP_MAX_QP_RD_ATOMIC)
+		qp->max_rd_atomic = attr->max_rd_atomic;
+	if (mask & IB_QP_MAX_DEST_RD_ATOMIC)
+		qp->max_dest_rd_atomic = attr->max_dest_rd_atomic;
+	if (mask & IB_QP_RQ_PSN)
+		qp->r_psn = attr->rq_psn & IPATH_PSN_MASK;
+	if (mask & IB_QP_SQ_PSN) {
+		qp->s_psn = attr->sq_psn & IPATH_PSN_MASK;
+		qp->s_fresh_psn = qp->s_psn;
+		qp->s_sent_psn = qp->s_psn;
+		qp->s_unacked_psn = qp->s_psn;
+		qp->s_share.end_psn = qp->s_psn;
+	}
+}
+
+static void change(struct ipath_qp *qp, const struct ib_qp_attr *attr, int mask,
+		   enum ib_qp_state next)
+{
+	if (next == IB_QPS_ERR) {
+		ipath_answers_withdraw(qp);
+		ipath_qp_fail(qp, IPATH_FAULT_MODIFIED);
+		return;
+	}
+
+	change_paths(qp, attr, mask);
+	change_values(qp, attr, mask);
+
+	qp->s_draining = next == IB_QPS_SQD && qp->state == IB_QPS_RTS;
+	qp->s_report_drained = (mask & IB_QP_EN_SQD_ASYNC_NOTIFY) && attr->en_sqd_async_notify;
+	ipath_qp_set_state(qp, next);
+	if (qp->s_draining || qp->s_posted != qp->s_completed)
+		ipath_send_schedule(qp);
+	ipath_qp_choose_owner(qp);
+}
+
+/*
+ * The ring has room for a full set of new READs behind a full set that is being
+ * repeated. Returns 0 if it need not grow.
+ */
+static unsigned int slots_wanted(const struct ipath_qp *qp, const struct ib_qp_attr *attr, int mask)
+{
+	unsigned int slots;
+
+	if (!(mask & IB_QP_MAX_DEST_RD_ATOMIC))
+		return 0;
+	slots = 2 * roundup_pow_of_two(attr->max_dest_rd_atomic ?: 1);
+	return slots > qp->response_slots ? slots : 0;
+}
+
+/* Moves the responses to a larger ring, and returns the old one. */
+static struct ipath_response *move_responses(struct ipath_qp *qp, struct ipath_response *ring,
+					     unsigned int slots)
+{
+	u32 counter;
+
+	for (counter = qp->r_responses - qp->response_slots; counter != qp->r_responses; counter++)
+		ring[counter & (slots - 1)] = *ipath_response(qp, counter);
+	swap(qp->responses, ring);
+	qp->response_slots = slots;
+	return ring;
+}
+
+static void modify(struct ipath_qp *qp, struct qp_change *request)
+{
+	const struct ib_qp_attr *attr = request->attr;
+	const char *why;
+
+	request->next = request->mask & IB_QP_STATE ? attr->qp_state : qp->state;
+	why = objection(qp, attr, request->mask, request->next);
+	request->allowed = !why;
+	if (why) {
+		ibdev_dbg(qp->ibqp.device, "QP %u, from %s to %s with attr_mask %#x: %s\n",
+			  qp->ibqp.qp_num, ipath_qp_state_name(qp->state),
+			  ipath_qp_state_name(request->next), request->mask, why);
+		return;
+	}
+	if (request->slots)
+		request->ring = move_responses(qp, request->ring, request->slots);
+	if (request->next != IB_QPS_RESET)
+		change(qp, attr, request->mask, request->next);
+}
+
+int ipath_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struct ib_udata *udata)
+{
+	struct ipath_qp *qp = to_ipath_qp(ibqp);
+	struct qp_change request = { .qp = qp, .apply = modify, .attr = attr, .mask = mask };
+
+	if (mask & ~IB_QP_ATTR_STANDARD_BITS)
+		return ipath_refuse(ibqp->device, -EOPNOTSUPP, "attr_mask %#x has unknown bits",
+				    mask);
+	if (bad_values(qp, attr, mask))
+		return -EINVAL;
+
+	mutex_lock(&qp->state_mutex);
+	request.slots = slots_wanted(qp, attr, mask);
+	request.ring = kcalloc(request.slots, sizeof(*request.ring), GFP_KERNEL_ACCOUNT);
+	if (!request.ring) {
+		mutex_unlock(&qp->state_mutex);
+		return -ENOMEM;
+	}
+
+	make_change(&request);
+	kfree(request.ring);
+
+	if (request.allowed && request.next == IB_QPS_RESET)
+		ipath_qp_reset(qp);
+	if (request.allowed && request.next == IB_QPS_ERR)
+		ipath_sdma_await_withdrawal(qp->dev->chip, request.ticket);
+	mutex_unlock(&qp->state_mutex);
+	return request.allowed ? 0 : -EINVAL;
+}
+
+static void describe(const struct ipath_qp *qp, struct ib_qp_attr *attr)
+{
+	const struct ipath_path *primary = &qp->paths[qp->primary];
+	const struct ipath_path *alternate = &qp->paths[!qp->primary];
+
+	*attr = (struct ib_qp_attr){
+		.qp_state = qp->state,
+		.cur_qp_state = qp->state,
+		.path_mtu = ib_mtu_int_to_enum(BIT(qp->mtu_shift)),
+		.path_mig_state = qp->migration,
+		.qkey = qp->qkey,
+		/* The owner's. A PSN that is on the move is stale in any case. */
+		.rq_psn = data_race(qp->r_psn),
+		.sq_psn = qp->s_psn & IPATH_PSN_MASK,
+		.dest_qp_num = qp->remote_qpn,
+		.qp_access_flags = qp->access,
+		.cap = qp->cap,
+		.pkey_index = primary->pkey_index,
+		.en_sqd_async_notify = qp->s_report_drained,
+		.sq_draining = qp->s_draining,
+		.max_rd_atomic = qp->max_rd_atomic,
+		.max_dest_rd_atomic = qp->max_dest_rd_atomic,
+		.min_rnr_timer = qp->min_rnr_timer,
+		.port_num = primary->port + 1,
+		.timeout = primary->timeout,
+		.retry_cnt = qp->retry_count,
+		.rnr_retry = qp->rnr_retry_count,
+	};
+	ipath_path_get(primary, &attr->ah_attr);
+
+	if (!qp->has_alternate)
+		return;
+	ipath_path_get(alternate, &attr->alt_ah_attr);
+	attr->alt_pkey_index = alternate->pkey_index;
+	attr->alt_port_num = alternate->port + 1;
+	attr->alt_timeout = alternate->timeout;
+}
+
+int ipath_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
+		   struct ib_qp_init_attr *init)
+{
+	struct ipath_qp *qp = to_ipath_qp(ibqp);
+
+	spin_lock_irq(&qp->s_lock);
+	describe(qp, attr);
+	spin_unlock_irq(&qp->s_lock);
+
+	*init = (struct ib_qp_init_attr){
+		.event_handler = ibqp->event_handler,
+		.qp_context = ibqp->qp_context,
+		.send_cq = ibqp->send_cq,
+		.recv_cq = ibqp->recv_cq,
+		.srq = ibqp->srq,
+		.cap = qp->cap,
+		.sq_sig_type = qp->signal_all ? IB_SIGNAL_ALL_WR : IB_SIGNAL_REQ_WR,
+		.qp_type = ibqp->qp_type,
+		.port_num = attr->port_num,
+	};
+	return 0;
+}

@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The verbs that make, resize and free shared receive queues.
+ */
+#include <linux/uaccess.h>
+
+#include "verbs/verbs.h"
+
+static void report_limit(struct work_struct *work)
+{
+	struct ib_srq *ibsrq = &container_of(work, struct ipath_srq, limit_work)->ibsrq;
+	struct ib_event event = {
+		.device = ibsrq->device,
+		.element.srq = ibsrq,
+		.event = IB_EVENT_SRQ_LIMIT_REACHED,
+	};
+
+	if (ibsrq->event_handler)
+		ibsrq->event_handler(&event, ibsrq->srq_context);
+}
+
+int ipath_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struct ib_udata *udata)
+{
+	struct ipath_device *dev = to_ipath(ibsrq->device);
+	struct ipath_srq *srq = to_ipath_srq(ibsrq);
+	const struct ib_srq_attr *attr = &init->attr;
+	int err;
+
+	if (init->srq_type != IB_SRQT_BASIC)
+		return ipath_refuse(&dev->ibdev, -EOPNOTSUPP, "srq_type must be BASIC");
+	if (ipath_outside(&dev->ibdev, "max_wr", attr->max_wr, 1, IPATH_MAX_SRQ_WR) ||
+	    ipath_over(&dev->ibdev, "max_sge", attr->max_sge, IPATH_MAX_SRQ_SGE))
+		return -EINVAL;
+
+	spin_lock_init(&srq->lock);
+	INIT_WORK(&srq->limit_work, report_limit);
+
+	err = ipath_admit(&dev->ibdev, "SRQs", &dev->srq_count, IPATH_MAX_SRQ);
+	if (err)
+		return err;
+	err = ipath_rq_create(&srq->rq, attr->max_wr, attr->max_sge, udata) ?:
+	      ipath_ring_announce(&srq->rq.ring, udata);
+	if (err)
+		ipath_destroy_srq(ibsrq, udata);
+	return err;
+}
+
+int ipath_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
+{
+	struct ipath_srq *srq = to_ipath_srq(ibsrq);
+
+	cancel_work_sync(&srq->limit_work);
+	ipath_ring_destroy(&srq->rq.ring);
+	atomic_dec(&to_ipath(ibsrq->device)->srq_count);
+	return 0;
+}
+
+/* The command has no response, so the provider passes the address of one. */
+static int announce_new_ring(const struct ipath_ring *ring, struct ib_udata *udata)
+{
+	u64 address;
+
+	if (!udata)
+		return 0;
+	if (udata->inlen < sizeof(address))
+		return -EINVAL;
+	if (ib_copy_from_udata(&address, udata, sizeof(address)))
+		return -EFAULT;
+	return put_user(rdma_user_mmap_get_offset(ring->entry),
+			(u64 __user *)u64_to_user_ptr(address));
+}
+
+static int change(struct ipath_srq *srq, const struct ib_srq_attr *attr, int mask,
+		  struct ipath_ring *ring)
+{
+	u32 entries = mask & IB_SRQ_MAX_WR ? attr->max_wr : srq->rq.ring.slots - 1;
+	u32 limit = mask & IB_SRQ_LIMIT ? attr->srq_limit : srq->limit;
+	int err = 0;
+
+	if (ipath_over(srq->ibsrq.device, "srq_limit", limit, entries))
+		return -EINVAL;
+	if (mask & IB_SRQ_MAX_WR) {
+		spin_lock(&srq->rq.lock);
+		err = ipath_ring_move(&srq->rq.ring, ring, false);
+		spin_unlock(&srq->rq.lock);
+	}
+	if (!err)
+		srq->limit = limit;
+	return err;
+}
+
+int ipath_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr, enum ib_srq_attr_mask mask,
+		     struct ib_udata *udata)
+{
+	struct ipath_srq *srq = to_ipath_srq(ibsrq);
+	struct ipath_ring ring = {};
+	unsigned long flags;
+	int err = 0;
+
+	if (mask & ~(IB_SRQ_MAX_WR | IB_SRQ_LIMIT))
+		return ipath_refuse(ibsrq->device, -EOPNOTSUPP, "SRQ mask %#x has unknown bits",
+				    mask);
+	if (mask & IB_SRQ_MAX_WR) {
+		if (ipath_outside(ibsrq->device, "max_wr", attr->max_wr, 1, IPATH_MAX_SRQ_WR))
+			return -EINVAL;
+		err = ipath_ring_create(&ring, attr->max_wr, ipath_rq_stride(&srq->rq), udata) ?:
+		      announce_new_ring(&ring, udata);
+	}
+	if (err)
+		goto out;
+
+	do {
+		cond_resched();
+		spin_lock_irqsave(&srq->lock, flags);
+		err = change(srq, attr, mask, &ring);
+		spin_unlock_irqrestore(&srq->lock, flags);
+	} while (err == -EAGAIN);
+	if (err && (mask & IB_SRQ_MAX_WR))
+		ibdev_dbg(ibsrq->device, "the SRQ cannot take a max_wr of %u\n", attr->max_wr);
+out:
+	ipath_ring_destroy(&ring);
+	return err;
+}
+
+int ipath_query_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr)
+{
+	struct ipath_srq *srq = to_ipath_srq(ibsrq);
+	unsigned long flags;
+
+	spin_lock_irqsave(&srq->lock, flags);
+	attr->max_wr = srq->rq.ring.slots - 1;
+	attr->max_sge = srq->rq.max_sge;
+	attr->srq_limit = srq->limit;
+	spin_unlock_irqrestore(&srq->lock, flags);
+	return 0;
+}
