@@ -74,7 +74,7 @@ static void notify_on_vector(struct ipath_cq *cq)
 		schedule_notify(cq);
 }
 
-static void produce(struct ipath_cq *cq, void *slot, const struct ib_wc *wc, bool solicited)
+static void cq_produce(struct ipath_cq *cq, void *slot, const struct ib_wc *wc, bool solicited)
 {
 	trace_ipath_completion(wc);
 	if (is_user(cq))
@@ -123,7 +123,7 @@ bool ipath_cq_add(struct ib_cq *ibcq, const struct ib_wc *wc, bool solicited)
 	spin_lock_irqsave(&cq->lock, flags);
 	slot = cq->overflowed || is_full(cq) ? NULL : ipath_ring_reserve(&cq->ring);
 	if (slot)
-		produce(cq, slot, wc, solicited);
+		cq_produce(cq, slot, wc, solicited);
 	else
 		lose_entry(cq, wc);
 	spin_unlock_irqrestore(&cq->lock, flags);
@@ -151,7 +151,7 @@ bool ipath_cq_add_flush(struct ib_cq *ibcq, const struct ib_wc *wc, struct ipath
 	if (slot) {
 		list_del_init(&member->wait_link);
 		cq->flushes++;
-		produce(cq, slot, wc, false);
+		cq_produce(cq, slot, wc, false);
 	} else if (list_empty(&member->wait_link)) {
 		list_add_tail(&member->wait_link, &cq->waiters);
 	}
@@ -160,7 +160,7 @@ bool ipath_cq_add_flush(struct ib_cq *ibcq, const struct ib_wc *wc, struct ipath
 }
 
 /* Each request that was met gets its call, though the tasklet runs once for several. */
-static void notify(struct tasklet_struct *tasklet)
+static void cq_call_handler(struct tasklet_struct *tasklet)
 {
 	struct ipath_cq *cq = from_tasklet(cq, tasklet, notify);
 	unsigned int calls = 0;
@@ -212,7 +212,7 @@ static void report_overflow(struct work_struct *work)
 		cond_resched();
 }
 
-static void consume(struct ipath_cq *cq, const struct ib_wc *entry)
+static void cq_consume(struct ipath_cq *cq, const struct ib_wc *entry)
 {
 	cq->flushes -= entry->status == IB_WC_WR_FLUSH_ERR;
 	ipath_ring_consume(&cq->ring);
@@ -246,7 +246,7 @@ int ipath_poll_cq(struct ib_cq *ibcq, int most, struct ib_wc *wc)
 		/* A purge that is under way leaves a gap of entries without a QP. */
 		if (entry->qp)
 			wc[count++] = *entry;
-		consume(cq, entry);
+		cq_consume(cq, entry);
 
 		if (!(++steps % ENTRY_BATCH)) {
 			spin_unlock_irqrestore(&cq->lock, flags);
@@ -293,7 +293,7 @@ static void remove_entries(struct ipath_cq *cq, const struct ib_qp *ibqp) __must
 		pause_purge(cq, ++steps);
 	}
 	while ((s32)(to - ring->consumed) > 0) {
-		consume(cq, &gap);
+		cq_consume(cq, &gap);
 		pause_purge(cq, ++steps);
 	}
 }
@@ -386,6 +386,6 @@ void ipath_cq_init(struct ipath_cq *cq, unsigned int comp_vector)
 	INIT_LIST_HEAD(&cq->waiters);
 	INIT_CSD(&cq->call, schedule_notify, cq);
 	INIT_WORK(&cq->call_work, schedule_notify_in_work);
-	tasklet_setup(&cq->notify, notify);
+	tasklet_setup(&cq->notify, cq_call_handler);
 	INIT_WORK(&cq->error_work, report_overflow);
 }

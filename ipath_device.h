@@ -87,7 +87,7 @@ struct ipath_rx {
 	struct work_struct batch_work;	/* in its place, on PREEMPT_RT */
 
 	/* The owner's. The pointers are NULL, or what this batch has found. */
-	struct list_head acks;		/* QPs that owe an ACK at the end of the batch */
+	struct list_head acks;		/* QPs with an ACK to send at the end of the batch */
 	struct ipath_qp *qp;
 	struct ipath_qp *migrated;	/* one that another context should own */
 	struct ipath_mr *region;	/* with a reference */

@@ -118,7 +118,7 @@ err_device:
 }
 
 /* The managed resources form a group, so that they can go while the driver stays bound. */
-static int start(struct pci_dev *pdev)
+static int start_device(struct pci_dev *pdev)
 {
 	int err;
 
@@ -136,7 +136,7 @@ static int start(struct pci_dev *pdev)
 static int ipath_probe(struct pci_dev *pdev, const struct pci_device_id *id)
 {
 	/* The ID may be one that was added through sysfs. */
-	return pci_match_id(ipath_ids, pdev) ? start(pdev) : -ENODEV;
+	return pci_match_id(ipath_ids, pdev) ? start_device(pdev) : -ENODEV;
 }
 
 static void ipath_remove(struct pci_dev *pdev)
@@ -226,7 +226,7 @@ static void ipath_restart(struct pci_dev *pdev)
 	if (pci_get_drvdata(pdev))
 		return;
 	msleep(IPATH_RESET_MS);
-	err = start(pdev);
+	err = start_device(pdev);
 	if (err)
 		dev_err(&pdev->dev, "cannot start again: %pe\n", ERR_PTR(err));
 }

@@ -39,7 +39,7 @@ void ipath_keys_destroy(struct ipath_key_table *table)
 }
 
 /* A Feistel network on 24 bits. */
-static u32 permute(const siphash_key_t *secret, u32 serial)
+static u32 permute_index(const siphash_key_t *secret, u32 serial)
 {
 	const u32 mask = BIT(HALF_BITS) - 1;
 	u32 left = serial >> HALF_BITS & mask, right = serial & mask;
@@ -65,7 +65,7 @@ int ipath_key_add(struct ipath_device *dev, struct ipath_mr *mr)
 		err = -ENOMEM;
 	while (err == -EEXIST) {
 		/* Key 0 stands for none. */
-		mr->index = permute(&table->secret, table->serial++);
+		mr->index = permute_index(&table->secret, table->serial++);
 		if (!mr->index)
 			continue;
 		mr->key = FIELD_PREP(IPATH_KEY_INDEX, mr->index) | get_random_u8();
@@ -178,8 +178,8 @@ static noinline enum ipath_fault refuse_key(const struct ipath_span *span, const
 }
 
 /* An SGE of length 0 is passed over, whatever its key. */
-static __always_inline enum ipath_fault walk(const struct ipath_span *span, u32 length,
-					     visit_fn visit, void *state)
+static __always_inline enum ipath_fault walk_span(const struct ipath_span *span, u32 length,
+						  visit_fn visit, void *state)
 {
 	u32 skip = span->offset;
 	unsigned int i;
@@ -219,7 +219,7 @@ static __always_inline enum ipath_fault walk(const struct ipath_span *span, u32 
 
 enum ipath_fault ipath_span_check(const struct ipath_span *span, u32 length)
 {
-	return walk(span, length, NULL, NULL);
+	return walk_span(span, length, NULL, NULL);
 }
 
 static bool read_piece(void *state, const struct ipath_mr *mr, void *memory, u32 length)
@@ -233,7 +233,7 @@ static bool read_piece(void *state, const struct ipath_mr *mr, void *memory, u32
 
 enum ipath_fault ipath_span_read(const struct ipath_span *span, void *to, u32 length)
 {
-	return walk(span, length, read_piece, &to);
+	return walk_span(span, length, read_piece, &to);
 }
 
 static bool write_piece(void *state, const struct ipath_mr *mr, void *memory, u32 length)
@@ -251,7 +251,7 @@ static bool write_piece(void *state, const struct ipath_mr *mr, void *memory, u3
 
 enum ipath_fault ipath_span_write(const struct ipath_span *span, const void *from, u32 length)
 {
-	return walk(span, length, write_piece, &from);
+	return walk_span(span, length, write_piece, &from);
 }
 
 struct fragment_list {
@@ -283,7 +283,7 @@ bool ipath_span_gather(const struct ipath_span *span, u32 length, struct ipath_g
 {
 	struct fragment_list list = { NULL, fragments, fragments + room };
 
-	if (walk(span, length, gather_piece, &list))
+	if (walk_span(span, length, gather_piece, &list))
 		return false;
 	gather->fragments = fragments;
 	gather->tickets = (*span->held)->tickets;
@@ -315,7 +315,7 @@ enum ipath_fault ipath_span_atomic(const struct ipath_span *span, bool add, u64 
 				   u64 compare, u64 *old)
 {
 	struct atomic_request request = { .add = add, .operand = operand, .compare = compare };
-	enum ipath_fault fault = walk(span, sizeof(u64), atomic_piece, &request);
+	enum ipath_fault fault = walk_span(span, sizeof(u64), atomic_piece, &request);
 
 	*old = request.old;
 	return fault;

@@ -47,7 +47,7 @@ void ipath_qp_deliver_events(struct work_struct *work)
 }
 
 /* Puts a fault that @qp has found into the trace and the debug log. Any context. */
-void ipath_qp_tell(const struct ipath_qp *qp, enum ipath_fault fault)
+void ipath_qp_log_fault(const struct ipath_qp *qp, enum ipath_fault fault)
 {
 	trace_ipath_qp_fault(qp, fault);
 	ibdev_dbg_ratelimited(qp->ibqp.device, "QP %u: fault %s\n", qp->ibqp.qp_num,
@@ -63,17 +63,17 @@ void ipath_qp_set_state(struct ipath_qp *qp, enum ib_qp_state state)
 /* Counts a failure of either side, for diagnostics. */
 void ipath_qp_note_error(struct ipath_qp *qp, enum ib_wc_status status)
 {
-	qp->s_errors++;
-	qp->s_last_error = status;
+	qp->tx.errors++;
+	qp->tx.last_error = status;
 }
 
 /* Enters SQE or ERR. The completions that follow have @fault as their vendor_err. */
 void ipath_qp_stop(struct ipath_qp *qp, enum ib_qp_state state, enum ipath_fault fault)
 {
-	lockdep_assert_held(&qp->s_lock);
+	lockdep_assert_held(&qp->tx.lock);
 
-	ipath_qp_tell(qp, fault);
-	WRITE_ONCE(qp->s_fault, fault);
+	ipath_qp_log_fault(qp, fault);
+	WRITE_ONCE(qp->tx.fault, fault);
 	ipath_qp_set_state(qp, state);
 }
 
@@ -83,7 +83,7 @@ void ipath_qp_fail(struct ipath_qp *qp, enum ipath_fault fault)
 	if (qp->state == IB_QPS_ERR)
 		return;
 	ipath_qp_stop(qp, IB_QPS_ERR, fault);
-	qp->s_timing = false;
+	qp->tx.timing = false;
 	ipath_peer_leave(qp);
 	ipath_sq_withdraw(qp);
 	ipath_rx_request_flush(qp);
@@ -92,12 +92,12 @@ void ipath_qp_fail(struct ipath_qp *qp, enum ipath_fault fault)
 
 void ipath_qp_fail_fatally(struct ipath_qp *qp, enum ipath_fault fault)
 {
-	spin_lock_irq(&qp->s_lock);
+	spin_lock_irq(&qp->tx.lock);
 	if (qp->state != IB_QPS_RESET && qp->state != IB_QPS_ERR) {
 		ipath_qp_event(qp, IB_EVENT_QP_FATAL);
 		ipath_qp_fail(qp, fault);
 	}
-	spin_unlock_irq(&qp->s_lock);
+	spin_unlock_irq(&qp->tx.lock);
 }
 
 /* The management QPs stay, so that the node can still be asked from within. */
@@ -117,19 +117,19 @@ void ipath_qps_fail(struct ipath_device *dev)
 /* Any context. Packets from another port are forwarded to the owner, until it hands the QP on. */
 void ipath_qp_migrate(struct ipath_qp *qp)
 {
-	lockdep_assert_held(&qp->s_lock);
+	lockdep_assert_held(&qp->tx.lock);
 	WRITE_ONCE(qp->primary, !qp->primary);
 	WRITE_ONCE(qp->migration, IB_MIG_MIGRATED);
 	qp->has_alternate = false;
-	qp->s_retries = 0;
-	qp->s_timed_out = false;
+	qp->tx.retries = 0;
+	qp->tx.timed_out = false;
 	ipath_qp_event(qp, IB_EVENT_PATH_MIG);
 }
 
 /* The owner calls, between batches. It must not touch the receive side afterwards. */
 void ipath_qp_choose_owner(struct ipath_qp *qp)
 {
-	lockdep_assert_held(&qp->s_lock);
+	lockdep_assert_held(&qp->tx.lock);
 	/* Pairs with the acquire in ipath_rx_deliver(). */
 	smp_store_release(&qp->owner, ipath_rx_of(ipath_qp_port(qp), qp->ibqp.qp_num));
 }

@@ -174,7 +174,7 @@ struct ipath_response {
 	u32 aeth;
 	bool atomic;
 
-	/* Under s_lock from then on. */
+	/* Under tx.lock from then on. */
 	bool pending;
 	bool repeated;
 	bool ack_first;		/* an ACK of the requests before it is due */
@@ -207,6 +207,111 @@ struct ipath_wakers {
 	unsigned long watched_since;
 };
 
+/* What modify sets. The owner writes it between batches, under tx.lock. Either side reads. */
+struct ipath_qp_attr {
+	struct ipath_path paths[2];
+	u32 remote_qpn;
+	u32 qkey;
+	int access;
+	u8 mtu_shift;
+	u8 min_rnr_timer;
+	u8 retry_count;
+	u8 rnr_retry_count;
+	u8 max_rd_atomic;
+	u8 max_dest_rd_atomic;
+};
+
+/* The receive side: the responder. Only the QP's owner writes it. */
+struct ipath_qp_rx {
+	struct_group(connection,	/* which a reset zeroes */
+		u32 psn;
+		u32 msn;
+		u32 offset;		/* bytes of the current message so far */
+		u32 responses;		/* entries published in @responses */
+		u32 rnr_naks;		/* these three are counts; diagnostics reads them */
+		u32 sequence_naks;
+		u32 duplicates;
+		enum ipath_kind kind;	/* of the current message */
+		u8 hand_overs;
+		bool has_receive;
+		bool nak_sent;		/* for @psn */
+		bool congested;		/* the next ACK carries BECN */
+		bool established;
+		bool last_wqe_reported;
+	);
+	struct ib_sge target;		/* of the current WRITE */
+	struct ipath_receive receive;
+	u64 ack;			/* the ACK or NAK to send at the end of the batch */
+	struct list_head ack_link;
+};
+
+/* The send side: the requester, the completer, and the responses to READs and atomics. */
+struct ipath_qp_tx {
+	/* For this side and the QP's state. */
+	spinlock_t lock;
+	struct_group(connection,	/* which a reset zeroes */
+		/* WQE counters; each trails the one before. */
+		u32 posted;
+		u32 started;		/* given PSNs, or run locally */
+		u32 sending;		/* goes back for a retransmission */
+		u32 acked;
+		u32 completed;
+		/* PSNs, with more than 24 bits so that they compare simply. */
+		u32 fresh_psn;		/* for the next WQE to start */
+		u32 sent_psn;		/* beyond all that has been sent */
+		u32 psn;		/* of the next packet */
+		u32 unacked_psn;
+		u32 credits;		/* the peer's receives, for WQEs not yet acknowledged */
+		u32 credits_used;
+		u32 response;		/* the entry to send from; the owner reads it */
+		u32 responded;		/* entries sent to their end once; the owner reads it */
+		u64 response_ticket;	/* of the newest response; the owner reads it */
+		u64 ticket;		/* of the newest packet in an SDMA ring */
+		u64 withdrawn;		/* the ticket of the oldest withdrawn request, or 0 */
+		u64 final_nak;		/* for a READ whose region has gone */
+		struct ipath_throttle throttle;
+		struct ipath_share share;
+		u8 reads;		/* READ requests and atomics in flight */
+		u8 unreadable;		/* the fault for which ipath_tx() has last said so */
+		u8 retries;
+		u8 rnr_retries;
+		u8 unlaunched;		/* a bit for each port */
+		u8 turn;		/* packets that are left of the time slice */
+		u8 streak;		/* posts in a row behind unacknowledged ones */
+		bool paid;		/* congestion control has let one more packet go */
+		bool flushing;		/* the completions have reached @withdrawn */
+		bool watched;		/* by the device's rq_watcher */
+		bool coalescing;	/* posts wait for the next ACK */
+		bool restarted;		/* and nothing acknowledged since */
+		bool blocked;		/* a request waits for the card */
+		bool responded_last;	/* the responder has sent since the requester did */
+		bool timing;
+		bool timed_out;		/* and no response since */
+		bool queued;		/* the ACK timer has found its request in a queue */
+		bool in_burst;		/* the last response has left packets unacknowledged */
+		bool repeated;		/* early, and no response since */
+		bool rnr_waiting;
+		bool draining;
+		bool report_drained;
+		bool last_responses;	/* responses may still go out in the error state */
+		/* For diagnostics. */
+		u8 last_error;		/* an enum ib_wc_status */
+		u8 fault;		/* why the QP or its SQ stopped; the owner reads it */
+		u32 errors;		/* of either side; flushes do not count */
+		u32 retransmits;
+		u32 timeouts;
+		u32 rnr_naks;
+		u32 sequence_naks;
+	);
+	unsigned long since;		/* when the ACK timer's wait began */
+	unsigned long look;		/* when the ACK timer next looks */
+	ktime_t rnr_end;
+	struct ipath_mr *region;	/* that this run of the send loop holds, or NULL */
+	struct ipath_turn way_out;	/* for an SDMA ring or a loopback queue */
+	struct ipath_turn peer_turn;	/* for the peer's budget */
+	struct ipath_turn pace;		/* for a service level that is paced */
+};
+
 struct ipath_qp {
 	struct ib_qp ibqp;
 
@@ -221,109 +326,21 @@ struct ipath_qp {
 	u32 wqe_mask;
 	struct ipath_wakers *wakers;
 
-	/* Written by the owner between batches, under s_lock. Either side reads. */
+	/* Written as @attr is. */
 	struct ipath_rx *owner;
 	struct ipath_response *responses;
-	struct ipath_path paths[2];
-	u32 remote_qpn;
-	u32 qkey;
-	int access;
-	u8 mtu_shift;
-	u8 min_rnr_timer;
-	u8 retry_count;
-	u8 rnr_retry_count;
-	u8 max_rd_atomic;
-	u8 max_dest_rd_atomic;
+	struct ipath_qp_attr attr;
 	u8 response_slots;	/* a power of two, on RC */
 
-	/* Written under s_lock. The owner reads them without it. */
+	/* Written under tx.lock. The owner reads them without it. */
 	enum ib_qp_state state;
 	enum ib_mig_state migration;
 	u8 primary;		/* index into @paths */
 	bool has_alternate;
 
-	/* The receive side: only @owner touches these. A reset zeroes those above @r_target. */
-	u32 r_psn ____cacheline_aligned;
-	u32 r_msn;
-	u32 r_offset;		/* bytes of the current message so far */
-	u32 r_responses;	/* entries published in @responses */
-	u32 r_rnr_naks;		/* these three are counts; diagnostics reads them */
-	u32 r_sequence_naks;
-	u32 r_duplicates;
-	enum ipath_kind r_kind;	/* of the current message */
-	u8 r_hand_overs;
-	bool r_has_receive;
-	bool r_nak_sent;	/* for @r_psn */
-	bool r_congested;	/* the next ACK carries BECN */
-	bool r_established;
-	bool r_last_wqe_reported;
-	struct ib_sge r_target;	/* of the current WRITE */
-	struct ipath_receive r_receive;
-	u64 r_ack;		/* what is owed at the end of the batch */
-	struct list_head r_ack_link;
+	struct ipath_qp_rx rx ____cacheline_aligned;
 	struct ipath_rq rq;
-
-	/* For the send side and the state. A reset zeroes what follows, above @s_since. */
-	spinlock_t s_lock ____cacheline_aligned;
-	/* WQE counters; each trails the one before. */
-	u32 s_posted;
-	u32 s_started;		/* given PSNs, or run locally */
-	u32 s_current;		/* goes back for a retransmission */
-	u32 s_acked;
-	u32 s_completed;
-	/* PSNs, with more than 24 bits so that they compare simply. */
-	u32 s_fresh_psn;	/* for the next WQE to start */
-	u32 s_sent_psn;		/* beyond all that has been sent */
-	u32 s_psn;		/* of the next packet */
-	u32 s_unacked_psn;
-	u32 s_credits;		/* the peer's receives, for WQEs not yet acknowledged */
-	u32 s_credits_used;
-	u32 s_response;		/* the entry to send from; the owner reads it */
-	u32 s_answered;		/* entries sent to their end once; the owner reads it */
-	u64 s_response_ticket;	/* of the newest response; the owner reads it */
-	u64 s_ticket;		/* of the newest packet in an SDMA ring */
-	u64 s_withdrawn;	/* the ticket of the oldest request that was taken back, or 0 */
-	u64 s_final_nak;	/* for a READ whose region has gone */
-	struct ipath_throttle s_throttle;
-	struct ipath_share s_share;
-	u8 s_reads;		/* READ requests and atomics in flight */
-	u8 s_unreadable;	/* the fault for which ipath_tx() has last said so */
-	u8 s_retries;
-	u8 s_rnr_retries;
-	u8 s_unlaunched;	/* a bit for each port */
-	u8 s_turn;		/* packets that are left of the time slice */
-	u8 s_streak;		/* posts in a row that have found earlier ones unacknowledged */
-	bool s_paid;		/* congestion control has let one more packet go */
-	bool s_flushing;	/* the completions have reached @s_withdrawn */
-	bool s_watched;		/* by the device's rq_watcher */
-	bool s_gathering;	/* posts wait for the next ACK */
-	bool s_restarted;	/* and nothing acknowledged since */
-	bool s_blocked;	/* a request waits for the card */
-	bool s_answered_last;	/* the responder has sent since the requester did */
-	bool s_timing;
-	bool s_timed_out;	/* and no response since */
-	bool s_queued;		/* the ACK timer has found its request in a queue */
-	bool s_in_burst;	/* the last response has left packets unacknowledged */
-	bool s_repeated;	/* early, and no response since */
-	bool s_rnr_waiting;
-	bool s_draining;
-	bool s_report_drained;
-	bool s_last_answers;	/* responses may still go out in the error state */
-	/* For diagnostics. */
-	u8 s_last_error;	/* an enum ib_wc_status */
-	u8 s_fault;		/* that has stopped the QP or its send queue; the owner reads it */
-	u32 s_errors;		/* of either side; flushes do not count */
-	u32 s_retransmits;
-	u32 s_timeouts;
-	u32 s_rnr_naks;
-	u32 s_sequence_naks;
-	unsigned long s_since;	/* when the ACK timer's wait began */
-	unsigned long s_look;	/* when the ACK timer next looks */
-	ktime_t s_rnr_end;
-	struct ipath_mr *s_region;	/* that this run of the send loop holds, or NULL */
-	struct ipath_turn s_way_out;	/* for an SDMA ring or a loopback queue */
-	struct ipath_turn s_peer_turn;	/* for the peer's budget */
-	struct ipath_turn s_pace;	/* for a service level that is paced */
+	struct ipath_qp_tx tx ____cacheline_aligned;
 
 	/* Requests from one side to the other. */
 	atomic64_t handed_ack;
@@ -333,7 +350,7 @@ struct ipath_qp {
 
 	/* Written under the ticket_lock of that ticket's port. */
 	struct list_head ticket_link;
-	u64 awaited_ticket;		/* and under s_lock */
+	u64 awaited_ticket;		/* and under tx.lock */
 
 	unsigned int mcast_groups;	/* under the multicast table's lock */
 	/* Serialises modify, and the steps of a reset. */
@@ -377,7 +394,7 @@ static inline struct ipath_response *ipath_response(const struct ipath_qp *qp, u
 
 static inline const struct ipath_path *ipath_qp_path(const struct ipath_qp *qp)
 {
-	return &qp->paths[READ_ONCE(qp->primary)];
+	return &qp->attr.paths[READ_ONCE(qp->primary)];
 }
 
 static inline struct ipath_port *ipath_qp_port(const struct ipath_qp *qp)

@@ -20,37 +20,37 @@ void ipath_rc_receive(struct ipath_qp *qp, const struct ipath_packet *packet)
 	}
 
 	/* A response is the send side's business. */
-	spin_lock_irqsave(&qp->s_lock, flags);
+	spin_lock_irqsave(&qp->tx.lock, flags);
 	if (qp->state == IB_QPS_RTS || qp->state == IB_QPS_SQD)
-		ipath_requester_receive(qp, packet);
-	spin_unlock_irqrestore(&qp->s_lock, flags);
+		ipath_completer_receive(qp, packet);
+	spin_unlock_irqrestore(&qp->tx.lock, flags);
 }
 
-static enum ipath_step request(struct ipath_qp *qp, u32 most)
+static enum ipath_step send_request(struct ipath_qp *qp, u32 most)
 {
 	enum ipath_step step = ipath_requester_send(qp, most);
 
 	if (step == IPATH_STEPPED)
-		qp->s_answered_last = false;
+		qp->tx.responded_last = false;
 	return step;
 }
 
 /*
  * While both sides have work each sends one packet, so that neither starves the
  * other. One that must wait does not hold the other up: that one may need no
- * turn, and the ACK timer needs a fresh s_blocked.
+ * turn, and the ACK timer needs a fresh tx.blocked.
  */
 enum ipath_step ipath_rc_send(struct ipath_qp *qp)
 {
 	enum ipath_step answer, step;
 
 	/* A turn may be one packet long, so the sides also alternate in asking first. */
-	if (qp->s_blocked && qp->s_answered_last && request(qp, 1) == IPATH_STEPPED)
+	if (qp->tx.blocked && qp->tx.responded_last && send_request(qp, 1) == IPATH_STEPPED)
 		return IPATH_STEPPED;
 
-	answer = ipath_answer_send(qp, ipath_sq_has_work(qp) ? 1 : qp->s_turn);
+	answer = ipath_responder_send(qp, ipath_sq_has_work(qp) ? 1 : qp->tx.turn);
 	if (answer == IPATH_STEPPED)
-		qp->s_answered_last = true;
-	step = request(qp, answer == IPATH_IDLE ? qp->s_turn : 1);
+		qp->tx.responded_last = true;
+	step = send_request(qp, answer == IPATH_IDLE ? qp->tx.turn : 1);
 	return answer == IPATH_STEPPED || step == IPATH_IDLE ? answer : step;
 }

@@ -23,7 +23,7 @@ static u64 make_ack(u32 psn, u32 aeth)
 }
 
 /* The ACK of a duplicate must not displace a later ACK, or the NAK of a gap. */
-static bool supersedes(u64 ack, u64 old)
+static bool ack_supersedes(u64 ack, u64 old)
 {
 	return !old || ipath_psn_compare(FIELD_GET(ACK_PSN, ack), FIELD_GET(ACK_PSN, old)) >= 0;
 }
@@ -31,7 +31,7 @@ static bool supersedes(u64 ack, u64 old)
 static void build_ack(struct ipath_outgoing *out, const struct ipath_qp *qp, u64 ack)
 {
 	ipath_packet_begin(out, qp, ipath_qp_path(qp), IB_OPCODE_ACKNOWLEDGE,
-			   qp->remote_qpn | (ack & ACK_BECN ? BTH_BECN : 0),
+			   qp->attr.remote_qpn | (ack & ACK_BECN ? BTH_BECN : 0),
 			   FIELD_GET(ACK_PSN, ack));
 	ipath_append_word(out, cpu_to_be32(FIELD_GET(ACK_AETH, ack)));
 	ipath_packet_end(out, 0);
@@ -44,24 +44,24 @@ u32 ipath_ack_aeth(const struct ipath_qp *qp)
 
 	if (!qp->ibqp.srq)
 		code = ipath_credit_code(ipath_ring_ready(&qp->rq.ring));
-	return FIELD_PREP(AETH_CODE, code) | (qp->r_msn & AETH_MSN);
+	return FIELD_PREP(AETH_CODE, code) | (qp->rx.msn & AETH_MSN);
 }
 
-void ipath_ack_owe(struct ipath_qp *qp, u32 psn, u32 aeth)
+void ipath_ack_queue(struct ipath_qp *qp, u32 psn, u32 aeth)
 {
 	u64 ack = make_ack(psn, aeth);
 
-	if (!qp->r_ack)
-		list_add_tail(&qp->r_ack_link, &qp->owner->acks);
-	if (supersedes(ack, qp->r_ack))
-		qp->r_ack = ack;
+	if (!qp->rx.ack)
+		list_add_tail(&qp->rx.ack_link, &qp->owner->acks);
+	if (ack_supersedes(ack, qp->rx.ack))
+		qp->rx.ack = ack;
 }
 
-static void settle(struct ipath_qp *qp)
+static void dequeue_ack(struct ipath_qp *qp)
 {
-	if (qp->r_ack)
-		list_del(&qp->r_ack_link);
-	qp->r_ack = 0;
+	if (qp->rx.ack)
+		list_del(&qp->rx.ack_link);
+	qp->rx.ack = 0;
 }
 
 /*
@@ -70,9 +70,9 @@ static void settle(struct ipath_qp *qp)
  */
 bool ipath_ack_cancel(struct ipath_qp *qp)
 {
-	bool due = qp->r_ack;
+	bool due = qp->rx.ack;
 
-	settle(qp);
+	dequeue_ack(qp);
 	if (atomic64_read(&qp->handed_ack))
 		due |= !!atomic64_xchg(&qp->handed_ack, 0);
 	return due;
@@ -81,9 +81,9 @@ bool ipath_ack_cancel(struct ipath_qp *qp)
 /* Whether an ACK is due, and none but for requests before @psn. */
 static bool ack_is_due_before(const struct ipath_qp *qp, u32 psn)
 {
-	u64 ack = qp->r_ack, handed = atomic64_read(&qp->handed_ack);
+	u64 ack = qp->rx.ack, handed = atomic64_read(&qp->handed_ack);
 
-	if (!ack || !supersedes(ack, handed))
+	if (!ack || !ack_supersedes(ack, handed))
 		ack = handed;
 	return ack && ipath_psn_compare(FIELD_GET(ACK_PSN, ack), psn) < 0;
 }
@@ -92,18 +92,18 @@ static bool ack_is_due_before(const struct ipath_qp *qp, u32 psn)
 static bool way_is_clear(struct ipath_qp *qp)
 {
 	/* Pairs with the release in next_response(), which follows the ticket. */
-	return smp_load_acquire(&qp->s_response) == qp->r_responses &&
+	return smp_load_acquire(&qp->tx.response) == qp->rx.responses &&
 	       !atomic64_read(&qp->handed_ack) &&
-	       ipath_sdma_done(qp->dev->chip, READ_ONCE(qp->s_response_ticket));
+	       ipath_sdma_done(qp->dev->chip, READ_ONCE(qp->tx.response_ticket));
 }
 
 static void hand_over(struct ipath_qp *qp, u64 ack)
 {
 	s64 old = atomic64_read(&qp->handed_ack);
 
-	ack |= FIELD_PREP(ACK_SERIAL, qp->r_hand_overs++);
-	/* Fully ordered; pairs with the acquire in ipath_answer_send(). */
-	while (supersedes(ack, old) && !atomic64_try_cmpxchg(&qp->handed_ack, &old, ack))
+	ack |= FIELD_PREP(ACK_SERIAL, qp->rx.hand_overs++);
+	/* Fully ordered; pairs with the acquire in ipath_responder_send(). */
+	while (ack_supersedes(ack, old) && !atomic64_try_cmpxchg(&qp->handed_ack, &old, ack))
 		;
 	ipath_send_schedule(qp);
 }
@@ -113,15 +113,15 @@ void ipath_acks_send(struct ipath_rx *rx)
 	struct ipath_outgoing out __uninitialized;
 	struct ipath_qp *qp, *next;
 
-	list_for_each_entry_safe(qp, next, &rx->acks, r_ack_link) {
-		u64 ack = qp->r_ack;
+	list_for_each_entry_safe(qp, next, &rx->acks, rx.ack_link) {
+		u64 ack = qp->rx.ack;
 
-		if (qp->r_congested) {
+		if (qp->rx.congested) {
 			ipath_count(ipath_qp_port(qp), IPATH_BECNS_SENT);
 			ack |= ACK_BECN;
-			qp->r_congested = false;
+			qp->rx.congested = false;
 		}
-		settle(qp);
+		dequeue_ack(qp);
 		build_ack(&out, qp, ack);
 		if (way_is_clear(qp) && ipath_tx_ack(rx, &out)) {
 			trace_ipath_packet_out(out.port, (void *)out.frame.bytes, out.bth);
@@ -135,21 +135,21 @@ void ipath_acks_send(struct ipath_rx *rx)
 }
 
 /* The owner asks for the response @counter again: from packet @first, up to byte @end. */
-void ipath_answer_again(struct ipath_qp *qp, u32 counter, u32 first, u32 end)
+void ipath_response_repeat(struct ipath_qp *qp, u32 counter, u32 first, u32 end)
 {
 	struct ipath_response *response = ipath_response(qp, counter);
 	unsigned long flags;
 
-	spin_lock_irqsave(&qp->s_lock, flags);
+	spin_lock_irqsave(&qp->tx.lock, flags);
 	if (ack_is_due_before(qp, response->psn))
 		response->ack_first |= ipath_ack_cancel(qp);
 	response->pending = true;
 	response->first = first;
 	response->next = first;
 	response->end = end;
-	if ((s32)(counter - qp->s_response) < 0)
-		WRITE_ONCE(qp->s_response, counter);
-	spin_unlock_irqrestore(&qp->s_lock, flags);
+	if ((s32)(counter - qp->tx.response) < 0)
+		WRITE_ONCE(qp->tx.response, counter);
+	spin_unlock_irqrestore(&qp->tx.lock, flags);
 	ipath_send_schedule(qp);
 }
 
@@ -158,7 +158,7 @@ static void next_response(struct ipath_qp *qp, struct ipath_response *response)
 	response->pending = false;
 	response->repeated = true;
 	/* Pairs with the acquires in way_is_clear() and new_response(). */
-	smp_store_release(&qp->s_response, qp->s_response + 1);
+	smp_store_release(&qp->tx.response, qp->tx.response + 1);
 }
 
 /* The region has gone since the READ was accepted. */
@@ -167,20 +167,20 @@ static void lose_source(struct ipath_qp *qp, struct ipath_response *response)
 	u32 aeth = FIELD_PREP(AETH_SYNDROME, IB_NAK_REMOTE_ACCESS_ERROR) |
 		   (response->aeth & AETH_MSN);
 
-	/* That is in order once the requester may have had all of it. */
+	/* A READ that has been answered whole may be a mere duplicate, whose region may go. */
 	if (response->repeated) {
 		next_response(qp, response);
 		return;
 	}
-	qp->s_final_nak = make_ack(response->psn + response->next, aeth);
-	qp->s_last_answers = false;
+	qp->tx.final_nak = make_ack(response->psn + response->next, aeth);
+	qp->tx.last_responses = false;
 	ipath_qp_event(qp, IB_EVENT_QP_ACCESS_ERR);
-	ipath_qp_fail(qp, qp->s_unreadable);
+	ipath_qp_fail(qp, qp->tx.unreadable);
 }
 
 static u32 middles_left(const struct ipath_qp *qp, const struct ipath_response *response)
 {
-	return ipath_packet_count(response->end, qp->mtu_shift) - 1 - response->next;
+	return ipath_packet_count(response->end, qp->attr.mtu_shift) - 1 - response->next;
 }
 
 static enum ipath_step send_response(struct ipath_qp *qp, struct ipath_response *response, u32 most)
@@ -190,8 +190,8 @@ static enum ipath_step send_response(struct ipath_qp *qp, struct ipath_response 
 		IB_OPCODE_RDMA_READ_RESPONSE_MIDDLE, IB_OPCODE_RDMA_READ_RESPONSE_FIRST,
 		IB_OPCODE_RDMA_READ_RESPONSE_LAST, IB_OPCODE_RDMA_READ_RESPONSE_ONLY,
 	};
-	u32 offset = response->next << qp->mtu_shift;
-	u32 length = min_t(u32, response->end - offset, BIT(qp->mtu_shift));
+	u32 offset = response->next << qp->attr.mtu_shift;
+	u32 length = min_t(u32, response->end - offset, BIT(qp->attr.mtu_shift));
 	bool last = offset + length == response->end;
 	unsigned int place = (response->next == response->first ? OP_FIRST : 0) |
 			     (last ? OP_LAST : 0);
@@ -200,19 +200,19 @@ static enum ipath_step send_response(struct ipath_qp *qp, struct ipath_response 
 
 	ipath_packet_begin(&out, qp, ipath_qp_path(qp),
 			   response->atomic ? IB_OPCODE_ATOMIC_ACKNOWLEDGE : read_operations[place],
-			   qp->remote_qpn, (response->psn + response->next) & IPATH_PSN_MASK);
+			   qp->attr.remote_qpn, (response->psn + response->next) & IPATH_PSN_MASK);
 	if (place)
 		ipath_append_word(&out, cpu_to_be32(response->aeth));
 	if (response->atomic)
 		put_unaligned_be64(response->result, ipath_append(&out, sizeof(u64)));
 	out.span = ipath_remote_span(qp, &response->source, offset, IB_ACCESS_REMOTE_READ);
-	out.span.held = &qp->s_region;
+	out.span.held = &qp->tx.region;
 	out.response = true;
 	ipath_packet_end(&out, length);
 
 	/* The request that takes this one's place can arrive before ipath_tx() returns. */
 	if (last && !response->repeated) {
-		WRITE_ONCE(qp->s_answered, qp->s_response + 1);
+		WRITE_ONCE(qp->tx.responded, qp->tx.response + 1);
 		/* Pairs with the dma_rmb() in ipath_context_next(), by way of the peer. */
 		wmb();
 	}
@@ -232,7 +232,7 @@ static enum ipath_step send_response(struct ipath_qp *qp, struct ipath_response 
 	return IPATH_STEPPED;
 }
 
-static enum ipath_step send_ack(struct ipath_qp *qp, u64 ack)
+static enum ipath_step tx_send_ack(struct ipath_qp *qp, u64 ack)
 {
 	struct ipath_outgoing out;
 	enum ipath_step step;
@@ -250,37 +250,37 @@ static enum ipath_step send_ack(struct ipath_qp *qp, u64 ack)
 static enum ipath_step send_ack_first(struct ipath_qp *qp, struct ipath_response *response)
 {
 	u32 aeth = (response->aeth & ~AETH_MSN) | ((response->aeth - 1) & AETH_MSN);
-	enum ipath_step step = send_ack(qp, make_ack(response->psn - 1, aeth));
+	enum ipath_step step = tx_send_ack(qp, make_ack(response->psn - 1, aeth));
 
 	response->ack_first = step != IPATH_STEPPED;
 	return step;
 }
 
 /* No more responses go out, and those that are still in the card are taken back. */
-void ipath_answers_withdraw(struct ipath_qp *qp)
+void ipath_responses_withdraw(struct ipath_qp *qp)
 {
-	lockdep_assert_held(&qp->s_lock);
-	qp->s_last_answers = false;
-	ipath_sdma_withdraw(qp->dev->chip, qp->s_response_ticket, ipath_responses_of(qp));
+	lockdep_assert_held(&qp->tx.lock);
+	qp->tx.last_responses = false;
+	ipath_sdma_withdraw(qp->dev->chip, qp->tx.response_ticket, ipath_responses_of(qp));
 }
 
 static bool may_respond(const struct ipath_qp *qp)
 {
-	return qp->state == IB_QPS_ERR ? qp->s_last_answers : qp->state != IB_QPS_RESET;
+	return qp->state == IB_QPS_ERR ? qp->tx.last_responses : qp->state != IB_QPS_RESET;
 }
 
 /* Sends @most packets, or fewer. */
-enum ipath_step ipath_answer_send(struct ipath_qp *qp, u32 most)
+enum ipath_step ipath_responder_send(struct ipath_qp *qp, u32 most)
 {
 	/* Pairs with hand_over(): we see the responses that must precede this ACK. */
 	u64 ack = atomic64_read_acquire(&qp->handed_ack);
 	enum ipath_step step;
 
-	lockdep_assert_held(&qp->s_lock);
+	lockdep_assert_held(&qp->tx.lock);
 
 	/* Pairs with the release in publish(). */
-	while (may_respond(qp) && qp->s_response != smp_load_acquire(&qp->r_responses)) {
-		struct ipath_response *response = ipath_response(qp, qp->s_response);
+	while (may_respond(qp) && qp->tx.response != smp_load_acquire(&qp->rx.responses)) {
+		struct ipath_response *response = ipath_response(qp, qp->tx.response);
 
 		if (response->ack_first)
 			return send_ack_first(qp, response);
@@ -289,16 +289,16 @@ enum ipath_step ipath_answer_send(struct ipath_qp *qp, u32 most)
 		next_response(qp, response);
 	}
 
-	if (qp->s_final_nak) {
-		step = send_ack(qp, qp->s_final_nak);
+	if (qp->tx.final_nak) {
+		step = tx_send_ack(qp, qp->tx.final_nak);
 		if (step == IPATH_STEPPED)
-			qp->s_final_nak = 0;
+			qp->tx.final_nak = 0;
 		return step;
 	}
 	if (!ack)
 		return IPATH_IDLE;
 
-	step = send_ack(qp, ack);
+	step = tx_send_ack(qp, ack);
 	if (step == IPATH_STEPPED)
 		atomic64_cmpxchg(&qp->handed_ack, ack, 0);
 	return step;

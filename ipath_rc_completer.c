@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * The receiving half of the RC requester: responses, NAKs and timeouts, and the
- * retransmissions that follow. Runs under s_lock, in the QP's receive context
+ * retransmissions that follow. Runs under tx.lock, in the QP's receive context
  * or its tasklet.
  */
 #include "ipath_transport.h"
@@ -17,32 +17,32 @@ static unsigned long ack_timeout(const struct ipath_qp *qp)
 {
 	unsigned int code = ipath_qp_path(qp)->timeout;
 
-	return code ? ipath_ack_timeout_ticks(code, qp->s_timed_out, TICK_NSEC) : MAX_JIFFY_OFFSET;
+	return code ? ipath_ack_timeout_ticks(code, qp->tx.timed_out, TICK_NSEC) : MAX_JIFFY_OFFSET;
 }
 
 /* The timer wheel can be late by an eighth, so a long wait takes several steps. */
 static void await_look(struct ipath_qp *qp)
 {
-	long left = qp->s_look - jiffies;
+	long left = qp->tx.look - jiffies;
 
-	ipath_send_remind(qp, qp->s_look - (left > 32 ? left / 4 : 0));
+	ipath_send_remind(qp, qp->tx.look - (left > 32 ? left / 4 : 0));
 }
 
 static void restart_timer(struct ipath_qp *qp, bool queued)
 {
-	qp->s_queued = queued;
-	qp->s_since = jiffies;
-	qp->s_look = qp->s_since +
+	qp->tx.queued = queued;
+	qp->tx.since = jiffies;
+	qp->tx.look = qp->tx.since +
 		     min_t(unsigned long, DIV_ROUND_UP(ack_timeout(qp), 4), IPATH_PEER_PATIENCE);
-	ipath_send_remind(qp, qp->s_look);
+	ipath_send_remind(qp, qp->tx.look);
 }
 
-void ipath_requester_start_timer(struct ipath_qp *qp)
+void ipath_ack_timer_start(struct ipath_qp *qp)
 {
-	bool fresh = qp->s_timing && !time_after(jiffies, qp->s_since) && !qp->s_queued;
+	bool fresh = qp->tx.timing && !time_after(jiffies, qp->tx.since) && !qp->tx.queued;
 
-	qp->s_timing = qp->s_psn != qp->s_unacked_psn;
-	if (!qp->s_timing || fresh)
+	qp->tx.timing = qp->tx.psn != qp->tx.unacked_psn;
+	if (!qp->tx.timing || fresh)
 		return;
 	ipath_peer_begin_wait(qp);
 	restart_timer(qp, false);
@@ -50,18 +50,18 @@ void ipath_requester_start_timer(struct ipath_qp *qp)
 
 static void go_back(struct ipath_qp *qp)
 {
-	qp->s_current = qp->s_acked;
-	qp->s_psn = qp->s_unacked_psn;
-	qp->s_restarted = true;
-	qp->s_timing = false;
-	ipath_peer_go_back(qp, qp->s_timed_out);
+	qp->tx.sending = qp->tx.acked;
+	qp->tx.psn = qp->tx.unacked_psn;
+	qp->tx.restarted = true;
+	qp->tx.timing = false;
+	ipath_peer_go_back(qp, qp->tx.timed_out);
 }
 
-static void retry(struct ipath_qp *qp, enum ipath_fault cause)
+static void retry_requests(struct ipath_qp *qp, enum ipath_fault cause)
 {
 	trace_ipath_retry(qp, ipath_fault_name(cause));
-	if (qp->s_retries < qp->retry_count) {
-		qp->s_retries++;
+	if (qp->tx.retries < qp->attr.retry_count) {
+		qp->tx.retries++;
 	} else if (qp->migration == IB_MIG_ARMED) {
 		ipath_qp_migrate(qp);
 	} else {
@@ -74,18 +74,18 @@ static void retry(struct ipath_qp *qp, enum ipath_fault cause)
 /* All that was in flight behind a loss tells of it again; that is no new loss. */
 static void retry_once(struct ipath_qp *qp)
 {
-	if (!qp->s_restarted)
-		retry(qp, IPATH_FAULT_SEQUENCE);
+	if (!qp->tx.restarted)
+		retry_requests(qp, IPATH_FAULT_SEQUENCE);
 }
 
 /* The peer cannot answer what is still waiting in this card, unless it has stalled. */
 static bool request_is_in_card(struct ipath_qp *qp)
 {
-	const struct ipath_wqe *wqe = ipath_wqe(qp, qp->s_acked);
+	const struct ipath_wqe *wqe = ipath_wqe(qp, qp->tx.acked);
 	unsigned int port = ipath_qp_path(qp)->port;
 	struct ipath_chip *chip = qp->dev->chip;
 
-	if (qp->s_blocked)
+	if (qp->tx.blocked)
 		return true;
 	return !ipath_sdma_is_stalled(chip, port) &&
 	       (!ipath_sdma_poll(chip, wqe->ticket) ||
@@ -95,9 +95,9 @@ static bool request_is_in_card(struct ipath_qp *qp)
 /* A lone packet gets just the transmissions that its program has asked for. */
 static bool may_repeat_early(const struct ipath_qp *qp, unsigned long timeout)
 {
-	return qp->retry_count && !qp->s_repeated && !qp->s_timed_out &&
+	return qp->attr.retry_count && !qp->tx.repeated && !qp->tx.timed_out &&
 	       timeout >= SHORTEST_WITH_REPEAT &&
-	       (qp->s_in_burst || qp->s_psn - qp->s_unacked_psn > 1);
+	       (qp->tx.in_burst || qp->tx.psn - qp->tx.unacked_psn > 1);
 }
 
 /*
@@ -106,40 +106,40 @@ static bool may_repeat_early(const struct ipath_qp *qp, unsigned long timeout)
  */
 static void repeat_early(struct ipath_qp *qp)
 {
-	u32 last = qp->s_psn - 1;
+	u32 last = qp->tx.psn - 1;
 	const struct ipath_wqe *wqe;
 
 	trace_ipath_retry(qp, "early_repeat");
-	qp->s_repeated = true;
-	if (qp->s_restarted) {
+	qp->tx.repeated = true;
+	if (qp->tx.restarted) {
 		go_back(qp);
 		return;
 	}
 
-	qp->s_current -= qp->s_current == qp->s_started;
-	for (wqe = ipath_wqe(qp, qp->s_current); last - wqe->psn >= wqe->packets;)
-		wqe = ipath_wqe(qp, --qp->s_current);
+	qp->tx.sending -= qp->tx.sending == qp->tx.started;
+	for (wqe = ipath_wqe(qp, qp->tx.sending); last - wqe->psn >= wqe->packets;)
+		wqe = ipath_wqe(qp, --qp->tx.sending);
 	/* A responder that is still sending would skip to the packet that is named. */
 	if (wqe->kind == IPATH_READ)
-		last -= min((last - wqe->psn) % IPATH_READ_PART, last - qp->s_unacked_psn);
-	qp->s_psn = last;
+		last -= min((last - wqe->psn) % IPATH_READ_PART, last - qp->tx.unacked_psn);
+	qp->tx.psn = last;
 }
 
 /* A request that was found in a queue gets a whole wait from the look that finds it gone. */
-void ipath_requester_check_timer(struct ipath_qp *qp)
+void ipath_ack_timer_check(struct ipath_qp *qp)
 {
-	unsigned long now = jiffies, waited = now - qp->s_since, timeout, next;
+	unsigned long now = jiffies, waited = now - qp->tx.since, timeout, next;
 	bool queued;
 
-	lockdep_assert_held(&qp->s_lock);
+	lockdep_assert_held(&qp->tx.lock);
 
-	if (time_before(now, qp->s_look)) {
+	if (time_before(now, qp->tx.look)) {
 		await_look(qp);
 		return;
 	}
 
 	queued = ipath_peer_check_wait(qp) || request_is_in_card(qp);
-	if (queued || qp->s_queued) {
+	if (queued || qp->tx.queued) {
 		restart_timer(qp, queued);
 		return;
 	}
@@ -147,44 +147,44 @@ void ipath_requester_check_timer(struct ipath_qp *qp)
 	timeout = ack_timeout(qp);
 	if (waited >= timeout) {
 		ipath_count(ipath_qp_port(qp), IPATH_TIMEOUTS);
-		qp->s_timeouts++;
-		qp->s_timed_out = true;
-		retry(qp, IPATH_FAULT_TIMEOUT);
+		qp->tx.timeouts++;
+		qp->tx.timed_out = true;
+		retry_requests(qp, IPATH_FAULT_TIMEOUT);
 		return;
 	}
 
 	if (may_repeat_early(qp, timeout) && waited >= timeout / 4)
 		repeat_early(qp);
 	next = may_repeat_early(qp, timeout) ? timeout / 4 : timeout;
-	if (ipath_share_may_lapse(&qp->s_share))
+	if (ipath_share_may_lapse(&qp->tx.share))
 		next = min(next, waited + IPATH_PEER_PATIENCE);
-	qp->s_look = qp->s_since + next;
+	qp->tx.look = qp->tx.since + next;
 	await_look(qp);
 }
 
 static void progress_to(struct ipath_qp *qp, u32 psn)
 {
-	if (psn == qp->s_unacked_psn)
+	if (psn == qp->tx.unacked_psn)
 		return;
-	qp->s_unacked_psn = psn;
-	if ((s32)(qp->s_psn - psn) < 0)
-		qp->s_psn = psn;
+	qp->tx.unacked_psn = psn;
+	if ((s32)(qp->tx.psn - psn) < 0)
+		qp->tx.psn = psn;
 
-	qp->s_retries = 0;
-	qp->s_rnr_retries = 0;
-	qp->s_timed_out = false;
-	qp->s_restarted = false;
-	qp->s_repeated = false;
-	qp->s_in_burst = qp->s_psn != psn;
-	qp->s_rnr_waiting = false;
-	ipath_requester_start_timer(qp);
+	qp->tx.retries = 0;
+	qp->tx.rnr_retries = 0;
+	qp->tx.timed_out = false;
+	qp->tx.restarted = false;
+	qp->tx.repeated = false;
+	qp->tx.in_burst = qp->tx.psn != psn;
+	qp->tx.rnr_waiting = false;
+	ipath_ack_timer_start(qp);
 }
 
-static void succeed(struct ipath_qp *qp, const struct ipath_wqe *wqe)
+static void finish_wqe(struct ipath_qp *qp, const struct ipath_wqe *wqe)
 {
 	if (ipath_wqe_needs_receive(wqe)) {
-		qp->s_credits_used--;
-		qp->s_credits -= !!qp->s_credits;
+		qp->tx.credits_used--;
+		qp->tx.credits -= !!qp->tx.credits;
 	}
 	ipath_sq_finish(qp, IB_WC_SUCCESS);
 }
@@ -193,48 +193,48 @@ static void succeed(struct ipath_qp *qp, const struct ipath_wqe *wqe)
  * The peer has executed all before @psn. Returns false if that includes a READ
  * or an atomic whose response we do not have.
  */
-static bool acknowledge(struct ipath_qp *qp, u32 psn)
+static bool acknowledge_psn(struct ipath_qp *qp, u32 psn)
 {
-	while (qp->s_acked != qp->s_started) {
-		const struct ipath_wqe *wqe = ipath_wqe(qp, qp->s_acked);
+	while (qp->tx.acked != qp->tx.started) {
+		const struct ipath_wqe *wqe = ipath_wqe(qp, qp->tx.acked);
 		u32 end = wqe->psn + wqe->packets;
 
-		if (ipath_wqe_is_answered(wqe))
+		if (ipath_wqe_is_rd_atomic(wqe))
 			break;
 		if ((s32)(end - psn) > 0) {
 			progress_to(qp, psn);
 			break;
 		}
 		progress_to(qp, end);
-		succeed(qp, wqe);
+		finish_wqe(qp, wqe);
 	}
-	return qp->s_unacked_psn == psn;
+	return qp->tx.unacked_psn == psn;
 }
 
 static void take_credits(struct ipath_qp *qp, u32 aeth)
 {
 	unsigned int code = FIELD_GET(AETH_CODE, aeth);
 
-	qp->s_credits = code == AETH_NO_CREDIT_COUNT ? U32_MAX : ipath_scale(code);
+	qp->tx.credits = code == AETH_NO_CREDIT_COUNT ? U32_MAX : ipath_scale(code);
 }
 
 static void receiver_not_ready(struct ipath_qp *qp, unsigned int timer)
 {
-	if (qp->s_rnr_waiting)
+	if (qp->tx.rnr_waiting)
 		return;
-	if (qp->rnr_retry_count != RNR_RETRY_FOR_EVER &&
-	    qp->s_rnr_retries++ >= qp->rnr_retry_count) {
+	if (qp->attr.rnr_retry_count != RNR_RETRY_FOR_EVER &&
+	    qp->tx.rnr_retries++ >= qp->attr.rnr_retry_count) {
 		ipath_sq_fail(qp, IB_WC_RNR_RETRY_EXC_ERR, IPATH_FAULT_RNR);
 		return;
 	}
 
 	trace_ipath_retry(qp, ipath_fault_name(IPATH_FAULT_RNR));
 	/* The peer is alive, whatever was lost before. */
-	qp->s_retries = 0;
-	qp->s_timed_out = false;
+	qp->tx.retries = 0;
+	qp->tx.timed_out = false;
 	go_back(qp);
-	qp->s_rnr_waiting = true;
-	qp->s_rnr_end = ktime_add_us(ktime_get(), ipath_rnr_usecs(timer));
+	qp->tx.rnr_waiting = true;
+	qp->tx.rnr_end = ktime_add_us(ktime_get(), ipath_rnr_usecs(timer));
 }
 
 static void receive_nak(struct ipath_qp *qp, const struct ipath_packet *packet, u32 psn, u32 aeth)
@@ -250,9 +250,9 @@ static void receive_nak(struct ipath_qp *qp, const struct ipath_packet *packet, 
 		return;
 
 	if (rnr || syndrome == IB_NAK_PSN_ERROR) {
-		qp->s_rnr_naks += rnr;
-		qp->s_sequence_naks += !rnr;
-		if (acknowledge(qp, psn) && rnr)
+		qp->tx.rnr_naks += rnr;
+		qp->tx.sequence_naks += !rnr;
+		if (acknowledge_psn(qp, psn) && rnr)
 			receiver_not_ready(qp, FIELD_GET(AETH_CODE, aeth));
 		else
 			retry_once(qp);
@@ -260,8 +260,8 @@ static void receive_nak(struct ipath_qp *qp, const struct ipath_packet *packet, 
 	}
 
 	/* The peer has stopped, so responses that are missing will never come. */
-	acknowledge(qp, psn);
-	while (psn - ipath_wqe(qp, qp->s_acked)->psn >= ipath_wqe(qp, qp->s_acked)->packets)
+	acknowledge_psn(qp, psn);
+	while (psn - ipath_wqe(qp, qp->tx.acked)->psn >= ipath_wqe(qp, qp->tx.acked)->packets)
 		ipath_sq_finish(qp, IB_WC_WR_FLUSH_ERR);
 
 	if (syndrome == IB_NAK_INVALID_REQUEST)
@@ -276,7 +276,7 @@ static void receive_nak(struct ipath_qp *qp, const struct ipath_packet *packet, 
 static bool place_response(struct ipath_qp *qp, const struct ipath_wqe *wqe,
 			   const struct ipath_packet *packet)
 {
-	u32 index = qp->s_unacked_psn - wqe->psn, offset = index << qp->mtu_shift;
+	u32 index = qp->tx.unacked_psn - wqe->psn, offset = index << qp->attr.mtu_shift;
 	struct ipath_span span = ipath_wqe_span(qp, wqe, offset, IB_ACCESS_LOCAL_WRITE);
 	bool atomic = packet->op->kind == IPATH_ATOMIC_RESPONSE;
 	bool last = index + 1 == ipath_wqe_run_end(wqe, index, IPATH_READ_PART);
@@ -289,7 +289,8 @@ static bool place_response(struct ipath_qp *qp, const struct ipath_wqe *wqe,
 		return false;
 	}
 
-	if (!atomic && packet->length != min_t(u32, wqe->length - offset, BIT(qp->mtu_shift))) {
+	if (!atomic &&
+	    packet->length != min_t(u32, wqe->length - offset, BIT(qp->attr.mtu_shift))) {
 		ipath_sq_fail(qp, IB_WC_LOC_LEN_ERR, IPATH_FAULT_BAD_RESPONSE);
 		return false;
 	}
@@ -311,41 +312,41 @@ static void receive_response(struct ipath_qp *qp, const struct ipath_packet *pac
 {
 	const struct ipath_wqe *wqe;
 
-	if (!acknowledge(qp, psn) || ipath_packet_lacks_payload(packet)) {
+	if (!acknowledge_psn(qp, psn) || ipath_packet_lacks_payload(packet)) {
 		/* Our new request is queued behind the rest of the old response. */
-		if (qp->s_restarted)
-			ipath_requester_start_timer(qp);
+		if (qp->tx.restarted)
+			ipath_ack_timer_start(qp);
 		retry_once(qp);
 		return;
 	}
 
-	wqe = ipath_wqe(qp, qp->s_acked);
+	wqe = ipath_wqe(qp, qp->tx.acked);
 	if (!place_response(qp, wqe, packet))
 		return;
 
 	progress_to(qp, psn + 1);
 	if (packet->op->flags & OP_LAST) {
-		qp->s_reads--;
+		qp->tx.reads--;
 		if (psn + 1 == wqe->psn + wqe->packets)
-			succeed(qp, wqe);
+			finish_wqe(qp, wqe);
 		/* Local WQEs behind it were waiting only for their turn. */
-		acknowledge(qp, psn + 1);
+		acknowledge_psn(qp, psn + 1);
 		take_credits(qp, aeth);
 	}
 }
 
-void ipath_requester_receive(struct ipath_qp *qp, const struct ipath_packet *packet)
+void ipath_completer_receive(struct ipath_qp *qp, const struct ipath_packet *packet)
 {
 	u32 aeth = packet->op->flags & OP_AETH ? be32_to_cpup(packet->extra) : 0;
-	u32 distance = ipath_psn_distance(packet->psn, qp->s_unacked_psn);
+	u32 distance = ipath_psn_distance(packet->psn, qp->tx.unacked_psn);
 	bool positive = FIELD_GET(AETH_KIND, aeth) == AETH_KIND_ACK;
-	u32 psn = qp->s_unacked_psn + distance;
+	u32 psn = qp->tx.unacked_psn + distance;
 
-	lockdep_assert_held(&qp->s_lock);
+	lockdep_assert_held(&qp->tx.lock);
 
 	if (packet->op->kind == IPATH_ACK)
 		trace_ipath_ack_in(qp, packet->psn, aeth);
-	if (distance >= qp->s_sent_psn - qp->s_unacked_psn) {
+	if (distance >= qp->tx.sent_psn - qp->tx.unacked_psn) {
 		/* An ACK of the newest acknowledged packet still brings credits. */
 		if (distance != IPATH_PSN_MASK || packet->op->kind != IPATH_ACK || !positive)
 			return;
@@ -355,7 +356,7 @@ void ipath_requester_receive(struct ipath_qp *qp, const struct ipath_packet *pac
 			receive_response(qp, packet, psn, aeth);
 	} else if (!positive) {
 		receive_nak(qp, packet, psn, aeth);
-	} else if (acknowledge(qp, psn + 1)) {
+	} else if (acknowledge_psn(qp, psn + 1)) {
 		take_credits(qp, aeth);
 	} else {
 		retry_once(qp);
@@ -363,9 +364,9 @@ void ipath_requester_receive(struct ipath_qp *qp, const struct ipath_packet *pac
 
 	if ((packet->op->flags & OP_LAST) || !(psn % IPATH_TIME_SLICE))
 		ipath_peer_settle(qp);
-	ipath_requester_end_gathering(qp);
+	ipath_requester_end_coalescing(qp);
 	/* Requests ask the engine for no interrupt. */
-	ipath_sdma_poll(qp->dev->chip, qp->s_ticket);
+	ipath_sdma_poll(qp->dev->chip, qp->tx.ticket);
 	ipath_sq_complete(qp);
 	if (ipath_sq_has_work(qp))
 		ipath_send_schedule(qp);

@@ -2,42 +2,42 @@
 /*
  * The RC responder: executes requests, in the receive context that owns the QP.
  * A request that is in order takes no lock of the QP's. Only a fatal error and
- * a repeated READ or atomic take s_lock.
+ * a repeated READ or atomic take tx.lock.
  */
 #include "ipath_transport.h"
 #include "trace/trace.h"
 
-static void nak(struct ipath_qp *qp, u8 syndrome)
+static void queue_nak(struct ipath_qp *qp, u8 syndrome)
 {
-	qp->r_nak_sent = true;
-	ipath_ack_owe(qp, qp->r_psn,
-		      FIELD_PREP(AETH_SYNDROME, syndrome) | (qp->r_msn & AETH_MSN));
+	qp->rx.nak_sent = true;
+	ipath_ack_queue(qp, qp->rx.psn,
+			FIELD_PREP(AETH_SYNDROME, syndrome) | (qp->rx.msn & AETH_MSN));
 }
 
 static void not_ready(struct ipath_qp *qp, const struct ipath_packet *packet)
 {
 	ipath_count(packet->port, IPATH_RNR_NAKS_SENT);
-	WRITE_ONCE(qp->r_rnr_naks, qp->r_rnr_naks + 1);
-	nak(qp, IB_RNR_NAK | qp->min_rnr_timer);
+	WRITE_ONCE(qp->rx.rnr_naks, qp->rx.rnr_naks + 1);
+	queue_nak(qp, IB_RNR_NAK | qp->attr.min_rnr_timer);
 }
 
 /* A receive WQE that is in use reports the error; without one an event does. */
-static void refuse(struct ipath_qp *qp, u8 syndrome, enum ib_wc_status status,
-		   enum ipath_fault fault)
+static void refuse_request(struct ipath_qp *qp, u8 syndrome, enum ib_wc_status status,
+			   enum ipath_fault fault)
 {
 	unsigned long flags;
 	bool had_failed;
 
-	nak(qp, syndrome);
+	queue_nak(qp, syndrome);
 
-	spin_lock_irqsave(&qp->s_lock, flags);
+	spin_lock_irqsave(&qp->tx.lock, flags);
 	ipath_qp_note_error(qp, status);
-	qp->s_last_answers = true;
+	qp->tx.last_responses = true;
 	had_failed = qp->state == IB_QPS_ERR;
 	ipath_qp_fail(qp, fault);
-	spin_unlock_irqrestore(&qp->s_lock, flags);
+	spin_unlock_irqrestore(&qp->tx.lock, flags);
 
-	if (qp->r_has_receive)
+	if (qp->rx.has_receive)
 		ipath_receive_fail(qp, status, fault);
 	else if (syndrome == IB_NAK_INVALID_REQUEST)
 		ipath_qp_event(qp, IB_EVENT_QP_REQ_ERR);
@@ -49,21 +49,21 @@ static void refuse(struct ipath_qp *qp, u8 syndrome, enum ib_wc_status status,
 
 static void refuse_invalid(struct ipath_qp *qp, enum ipath_fault fault)
 {
-	refuse(qp, IB_NAK_INVALID_REQUEST, IB_WC_REM_INV_REQ_ERR, fault);
+	refuse_request(qp, IB_NAK_INVALID_REQUEST, IB_WC_REM_INV_REQ_ERR, fault);
 }
 
 static void refuse_access(struct ipath_qp *qp, enum ipath_fault fault)
 {
-	refuse(qp, IB_NAK_REMOTE_ACCESS_ERROR, IB_WC_LOC_ACCESS_ERR, fault);
+	refuse_request(qp, IB_NAK_REMOTE_ACCESS_ERROR, IB_WC_LOC_ACCESS_ERR, fault);
 }
 
 static void accept_data(struct ipath_qp *qp, const struct ipath_packet *packet)
 {
 	if (!ipath_message_advance(qp, packet))
-		refuse(qp, IB_NAK_REMOTE_OPERATIONAL_ERROR, IB_WC_GENERAL_ERR,
-		       IPATH_FAULT_CQ_OVERFLOW);
-	else if ((be32_to_cpu(packet->bth->psn) & BTH_WANTS_ACK) || qp->r_congested)
-		ipath_ack_owe(qp, packet->psn, ipath_ack_aeth(qp));
+		refuse_request(qp, IB_NAK_REMOTE_OPERATIONAL_ERROR, IB_WC_GENERAL_ERR,
+			       IPATH_FAULT_CQ_OVERFLOW);
+	else if ((be32_to_cpu(packet->bth->psn) & BTH_ACK_REQ) || qp->rx.congested)
+		ipath_ack_queue(qp, packet->psn, ipath_ack_aeth(qp));
 }
 
 static void execute_send(struct ipath_qp *qp, const struct ipath_packet *packet)
@@ -75,13 +75,13 @@ static void execute_send(struct ipath_qp *qp, const struct ipath_packet *packet)
 		return;
 	}
 
-	fault = ipath_receive_write(qp, qp->r_offset, packet->payload, packet->length);
+	fault = ipath_receive_write(qp, qp->rx.offset, packet->payload, packet->length);
 	if (fault == IPATH_FAULT_RECEIVE_SHORT) {
-		refuse(qp, IB_NAK_INVALID_REQUEST, IB_WC_LOC_LEN_ERR, fault);
+		refuse_request(qp, IB_NAK_INVALID_REQUEST, IB_WC_LOC_LEN_ERR, fault);
 		return;
 	}
 	if (fault) {
-		refuse(qp, IB_NAK_REMOTE_OPERATIONAL_ERROR, IB_WC_LOC_PROT_ERR, fault);
+		refuse_request(qp, IB_NAK_REMOTE_OPERATIONAL_ERROR, IB_WC_LOC_PROT_ERR, fault);
 		return;
 	}
 
@@ -116,35 +116,35 @@ static void execute_write(struct ipath_qp *qp, const struct ipath_packet *packet
 static struct ipath_response *new_response(struct ipath_qp *qp, const struct ipath_packet *packet)
 {
 	/* A Mellanox requester rounds its depth up to a power of two. */
-	u32 depth = qp->max_dest_rd_atomic ? roundup_pow_of_two(qp->max_dest_rd_atomic) : 0;
+	u32 most = qp->attr.max_dest_rd_atomic, depth = most ? roundup_pow_of_two(most) : 0;
 
-	if (qp->r_responses - READ_ONCE(qp->s_answered) >= depth) {
+	if (qp->rx.responses - READ_ONCE(qp->tx.responded) >= depth) {
 		refuse_invalid(qp, IPATH_FAULT_RD_ATOMIC_DEPTH);
 		return NULL;
 	}
 	/* Pairs with the release in next_response(): the send side has left the entry. */
-	if (qp->r_responses - smp_load_acquire(&qp->s_response) >= qp->response_slots) {
+	if (qp->rx.responses - smp_load_acquire(&qp->tx.response) >= qp->response_slots) {
 		ipath_count(packet->port, IPATH_DROPPED_PACKETS);
 		return NULL;
 	}
-	return ipath_response(qp, qp->r_responses);
+	return ipath_response(qp, qp->rx.responses);
 }
 
-static void publish(struct ipath_qp *qp, struct ipath_response *entry,
-		    const struct ipath_response *response)
+static void publish_response(struct ipath_qp *qp, struct ipath_response *entry,
+			     const struct ipath_response *response)
 {
-	qp->r_msn++;
+	qp->rx.msn++;
 	*entry = *response;
-	entry->psn = qp->r_psn;
-	entry->packets = ipath_packet_count(response->source.length, qp->mtu_shift);
+	entry->psn = qp->rx.psn;
+	entry->packets = ipath_packet_count(response->source.length, qp->attr.mtu_shift);
 	entry->aeth = ipath_ack_aeth(qp);
 	entry->end = response->source.length;
 	entry->pending = true;
 	entry->ack_first = ipath_ack_cancel(qp);
-	qp->r_psn = (qp->r_psn + entry->packets) & IPATH_PSN_MASK;
+	qp->rx.psn = (qp->rx.psn + entry->packets) & IPATH_PSN_MASK;
 
-	/* Pairs with the acquire in ipath_answer_send(). */
-	smp_store_release(&qp->r_responses, qp->r_responses + 1);
+	/* Pairs with the acquire in ipath_responder_send(). */
+	smp_store_release(&qp->rx.responses, qp->rx.responses + 1);
 	ipath_send_schedule(qp);
 }
 
@@ -161,7 +161,7 @@ static void execute_read(struct ipath_qp *qp, const struct ipath_packet *packet)
 		refuse_invalid(qp, IPATH_FAULT_LENGTH);
 		return;
 	}
-	if (!(qp->access & IB_ACCESS_REMOTE_READ)) {
+	if (!(qp->attr.access & IB_ACCESS_REMOTE_READ)) {
 		refuse_invalid(qp, IPATH_FAULT_QP_RIGHTS);
 		return;
 	}
@@ -170,7 +170,7 @@ static void execute_read(struct ipath_qp *qp, const struct ipath_packet *packet)
 	if (fault)
 		refuse_access(qp, fault);
 	else
-		publish(qp, entry, &response);
+		publish_response(qp, entry, &response);
 }
 
 static void execute_atomic(struct ipath_qp *qp, const struct ipath_packet *packet)
@@ -192,7 +192,7 @@ static void execute_atomic(struct ipath_qp *qp, const struct ipath_packet *packe
 		refuse_invalid(qp, IPATH_FAULT_MISALIGNED);
 		return;
 	}
-	if (!(qp->access & IB_ACCESS_REMOTE_ATOMIC)) {
+	if (!(qp->attr.access & IB_ACCESS_REMOTE_ATOMIC)) {
 		refuse_invalid(qp, IPATH_FAULT_QP_RIGHTS);
 		return;
 	}
@@ -203,46 +203,47 @@ static void execute_atomic(struct ipath_qp *qp, const struct ipath_packet *packe
 	if (fault)
 		refuse_access(qp, fault);
 	else
-		publish(qp, entry, &response);
+		publish_response(qp, entry, &response);
 }
 
 /* A READ may be repeated from any of its packets, and for fewer bytes than were left. */
 static void repeat_response(struct ipath_qp *qp, const struct ipath_packet *packet, u32 counter)
 {
 	const struct ipath_response *entry = ipath_response(qp, counter);
-	u32 first = ipath_psn_distance(packet->psn, entry->psn), offset = first << qp->mtu_shift;
+	u32 first = ipath_psn_distance(packet->psn, entry->psn);
+	u32 offset = first << qp->attr.mtu_shift;
 	struct ib_sge source;
 
 	if (packet->op->kind != (entry->atomic ? IPATH_ATOMIC : IPATH_READ))
 		return;
 	if (entry->atomic) {
-		ipath_answer_again(qp, counter, 0, 0);
+		ipath_response_repeat(qp, counter, 0, 0);
 		return;
 	}
 
 	source = ipath_reth_target(packet);
-	if ((qp->access & IB_ACCESS_REMOTE_READ) &&
+	if ((qp->attr.access & IB_ACCESS_REMOTE_READ) &&
 	    source.length <= entry->source.length - offset &&
 	    (!source.length ||
 	     (source.addr == entry->source.addr + offset && source.lkey == entry->source.lkey)))
-		ipath_answer_again(qp, counter, first, offset + source.length);
+		ipath_response_repeat(qp, counter, first, offset + source.length);
 }
 
-static void duplicate(struct ipath_qp *qp, const struct ipath_packet *packet)
+static void repeat_duplicate(struct ipath_qp *qp, const struct ipath_packet *packet)
 {
 	const struct ipath_response *entry;
-	u32 psn = qp->r_psn - 1, counter = qp->r_responses - 1, i;
+	u32 psn = qp->rx.psn - 1, counter = qp->rx.responses - 1, i;
 
 	ipath_count(packet->port, IPATH_DUPLICATE_REQUESTS);
-	WRITE_ONCE(qp->r_duplicates, qp->r_duplicates + 1);
+	WRITE_ONCE(qp->rx.duplicates, qp->rx.duplicates + 1);
 
 	if (packet->op->kind == IPATH_SEND || packet->op->kind == IPATH_WRITE) {
 		/* An ACK beyond a READ would tell the requester that its response is lost. */
 		entry = ipath_response(qp, counter);
 		if (entry->packets && ipath_psn_distance(entry->psn, packet->psn) <
-				      ipath_psn_distance(qp->r_psn, packet->psn))
+				      ipath_psn_distance(qp->rx.psn, packet->psn))
 			psn = packet->psn;
-		ipath_ack_owe(qp, psn, ipath_ack_aeth(qp));
+		ipath_ack_queue(qp, psn, ipath_ack_aeth(qp));
 		return;
 	}
 
@@ -257,25 +258,25 @@ static void duplicate(struct ipath_qp *qp, const struct ipath_packet *packet)
 
 void ipath_responder_receive(struct ipath_qp *qp, const struct ipath_packet *packet)
 {
-	s32 order = ipath_psn_compare(packet->psn, qp->r_psn);
+	s32 order = ipath_psn_compare(packet->psn, qp->rx.psn);
 
 	if (order)
 		trace_ipath_wrong_psn(qp, packet->psn);
 	if (order < 0) {
-		duplicate(qp, packet);
+		repeat_duplicate(qp, packet);
 		return;
 	}
 	if (order > 0 || ipath_packet_lacks_payload(packet)) {
 		/* One NAK for a gap: the rest of the stream is on its way already. */
 		ipath_count(packet->port,
-			    qp->r_nak_sent ? IPATH_DROPPED_PACKETS : IPATH_SEQUENCE_NAKS_SENT);
-		WRITE_ONCE(qp->r_sequence_naks, qp->r_sequence_naks + !qp->r_nak_sent);
-		if (!qp->r_nak_sent)
-			nak(qp, IB_NAK_PSN_ERROR);
+			    qp->rx.nak_sent ? IPATH_DROPPED_PACKETS : IPATH_SEQUENCE_NAKS_SENT);
+		WRITE_ONCE(qp->rx.sequence_naks, qp->rx.sequence_naks + !qp->rx.nak_sent);
+		if (!qp->rx.nak_sent)
+			queue_nak(qp, IB_NAK_PSN_ERROR);
 		return;
 	}
 
-	qp->r_nak_sent = false;
+	qp->rx.nak_sent = false;
 	if (!ipath_connected_in_sequence(qp, packet))
 		refuse_invalid(qp, IPATH_FAULT_OPCODE);
 	else if (packet->op->kind == IPATH_SEND)

@@ -47,18 +47,18 @@ static bool ipath_srq_take(struct ipath_srq *srq, struct ipath_receive *receive)
 /* Makes sure that the QP holds a WQE. One that was not completed is used again. */
 bool ipath_receive_take(struct ipath_qp *qp)
 {
-	if (qp->r_has_receive)
+	if (qp->rx.has_receive)
 		return true;
 	if (qp->ibqp.srq)
-		qp->r_has_receive = ipath_srq_take(to_ipath_srq(qp->ibqp.srq), &qp->r_receive);
+		qp->rx.has_receive = ipath_srq_take(to_ipath_srq(qp->ibqp.srq), &qp->rx.receive);
 	else
-		qp->r_has_receive = ipath_rq_take(&qp->rq, &qp->r_receive);
-	return qp->r_has_receive;
+		qp->rx.has_receive = ipath_rq_take(&qp->rq, &qp->rx.receive);
+	return qp->rx.has_receive;
 }
 
 enum ipath_fault ipath_receive_write(struct ipath_qp *qp, u32 offset, const void *data, u32 length)
 {
-	const struct ipath_receive *receive = &qp->r_receive;
+	const struct ipath_receive *receive = &qp->rx.receive;
 	const struct ipath_span span = {
 		.pd = qp->ibqp.srq ? qp->ibqp.srq->pd : qp->ibqp.pd,
 		.held = &qp->owner->region,
@@ -73,11 +73,11 @@ enum ipath_fault ipath_receive_write(struct ipath_qp *qp, u32 offset, const void
 	return ipath_span_write(&span, data, length);
 }
 
-static bool finish(struct ipath_qp *qp, struct ib_wc *wc, bool solicited)
+static bool complete_receive(struct ipath_qp *qp, struct ib_wc *wc, bool solicited)
 {
-	wc->wr_id = qp->r_receive.wr_id;
+	wc->wr_id = qp->rx.receive.wr_id;
 	wc->qp = &qp->ibqp;
-	qp->r_has_receive = false;
+	qp->rx.has_receive = false;
 	return ipath_cq_add(qp->ibqp.recv_cq, wc, solicited);
 }
 
@@ -97,13 +97,13 @@ bool ipath_receive_complete(struct ipath_qp *qp, struct ib_wc *wc,
 		wc->wc_flags |= IB_WC_WITH_INVALIDATE;
 		wc->ex.invalidate_rkey = be32_to_cpu(ipath_packet_last_word(packet));
 	}
-	return finish(qp, wc, packet->bth->flags & BTH_SOLICITED);
+	return complete_receive(qp, wc, packet->bth->flags & BTH_SOLICITED);
 }
 
-static struct ib_wc failure(struct ipath_qp *qp, enum ib_wc_status status, enum ipath_fault fault)
+static struct ib_wc failed_wc(struct ipath_qp *qp, enum ib_wc_status status, enum ipath_fault fault)
 {
 	return (struct ib_wc){
-		.wr_id = qp->r_receive.wr_id,
+		.wr_id = qp->rx.receive.wr_id,
 		.status = status,
 		.vendor_err = fault,
 		.opcode = IB_WC_RECV,
@@ -114,9 +114,9 @@ static struct ib_wc failure(struct ipath_qp *qp, enum ib_wc_status status, enum 
 
 void ipath_receive_fail(struct ipath_qp *qp, enum ib_wc_status status, enum ipath_fault fault)
 {
-	struct ib_wc wc = failure(qp, status, fault);
+	struct ib_wc wc = failed_wc(qp, status, fault);
 
-	finish(qp, &wc, false);
+	complete_receive(qp, &wc, false);
 }
 
 /* The WQE's own key is at fault, and takes the QP with it. */
@@ -124,20 +124,20 @@ void ipath_receive_abort(struct ipath_qp *qp, enum ipath_fault fault)
 {
 	unsigned long flags;
 
-	spin_lock_irqsave(&qp->s_lock, flags);
+	spin_lock_irqsave(&qp->tx.lock, flags);
 	ipath_qp_note_error(qp, IB_WC_LOC_PROT_ERR);
 	ipath_qp_fail(qp, fault);
-	spin_unlock_irqrestore(&qp->s_lock, flags);
+	spin_unlock_irqrestore(&qp->tx.lock, flags);
 	ipath_receive_fail(qp, IB_WC_LOC_PROT_ERR, fault);
 }
 
 /* Returns false if the QP keeps its WQE until the CQ has room. */
 static bool flush_receive(struct ipath_qp *qp)
 {
-	struct ib_wc wc = failure(qp, IB_WC_WR_FLUSH_ERR, READ_ONCE(qp->s_fault));
+	struct ib_wc wc = failed_wc(qp, IB_WC_WR_FLUSH_ERR, READ_ONCE(qp->tx.fault));
 
-	qp->r_has_receive = !ipath_cq_add_flush(qp->ibqp.recv_cq, &wc, &qp->wakers->recv_cq);
-	return !qp->r_has_receive;
+	qp->rx.has_receive = !ipath_cq_add_flush(qp->ibqp.recv_cq, &wc, &qp->wakers->recv_cq);
+	return !qp->rx.has_receive;
 }
 
 /* Flushes a few WQEs of a QP in the error state. Returns whether to go on at once. */
@@ -145,13 +145,13 @@ bool ipath_receive_flush(struct ipath_qp *qp)
 {
 	unsigned int i;
 
-	if (qp->r_has_receive && !flush_receive(qp))
+	if (qp->rx.has_receive && !flush_receive(qp))
 		return false;
 
 	if (qp->ibqp.srq) {
-		if (!qp->r_last_wqe_reported)
+		if (!qp->rx.last_wqe_reported)
 			ipath_qp_event(qp, IB_EVENT_QP_LAST_WQE_REACHED);
-		qp->r_last_wqe_reported = true;
+		qp->rx.last_wqe_reported = true;
 		return false;
 	}
 

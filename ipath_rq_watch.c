@@ -16,13 +16,13 @@ void ipath_rq_watch(struct ipath_qp *qp)
 	struct ipath_rq_watcher *watcher = &qp->dev->rq_watcher;
 	struct ipath_wakers *wakers = qp->wakers;
 
-	lockdep_assert_held(&qp->s_lock);
+	lockdep_assert_held(&qp->tx.lock);
 	spin_lock(&watcher->lock);
 	wakers->watched_since = jiffies;
 	list_move_tail(&wakers->watch_link, &watcher->recent);
 	spin_unlock(&watcher->lock);
 
-	qp->s_watched = true;
+	qp->tx.watched = true;
 	queue_delayed_work(qp->dev->events, &watcher->work, LOOK_INTERVAL);
 }
 
@@ -30,8 +30,8 @@ void ipath_rq_unwatch(struct ipath_qp *qp)
 {
 	struct ipath_rq_watcher *watcher = &qp->dev->rq_watcher;
 
-	lockdep_assert_held(&qp->s_lock);
-	if (!qp->s_watched)
+	lockdep_assert_held(&qp->tx.lock);
+	if (!qp->tx.watched)
 		return;
 	spin_lock(&watcher->lock);
 	list_del_init(&qp->wakers->watch_link);

@@ -2,7 +2,7 @@
 /*
  * What RC and UC share: the checks on a packet of a connection, the placing of
  * WRITEs, and the cutting of SENDs and WRITEs into packets. The receiving half
- * belongs to the QP's owner, the sending half runs under s_lock.
+ * belongs to the QP's owner, the sending half runs under tx.lock.
  */
 #include "ipath_transport.h"
 
@@ -32,9 +32,9 @@ static enum ipath_stat check_migration(struct ipath_qp *qp, const struct ipath_p
 	enum ipath_stat fault;
 	unsigned long flags;
 
-	spin_lock_irqsave(&qp->s_lock, flags);
+	spin_lock_irqsave(&qp->tx.lock, flags);
 	if (requested && qp->migration == IB_MIG_ARMED) {
-		fault = check_path(&qp->paths[!qp->primary], packet);
+		fault = check_path(&qp->attr.paths[!qp->primary], packet);
 		if (fault == IPATH_STATS)
 			ipath_qp_migrate(qp);
 		else
@@ -44,14 +44,14 @@ static enum ipath_stat check_migration(struct ipath_qp *qp, const struct ipath_p
 		if (fault == IPATH_STATS && !requested && qp->migration == IB_MIG_REARM)
 			WRITE_ONCE(qp->migration, IB_MIG_ARMED);
 	}
-	spin_unlock_irqrestore(&qp->s_lock, flags);
+	spin_unlock_irqrestore(&qp->tx.lock, flags);
 	return fault;
 }
 
 /* Whether the packet comes from the QP's peer. */
-bool ipath_connected_admit(struct ipath_qp *qp, const struct ipath_packet *packet)
+bool ipath_connected_check(struct ipath_qp *qp, const struct ipath_packet *packet)
 {
-	bool requested = packet->bth->flags & BTH_MIGRATED;
+	bool requested = packet->bth->flags & BTH_MIG_REQ;
 	enum ipath_stat fault;
 
 	if (READ_ONCE(qp->migration) == (requested ? IB_MIG_ARMED : IB_MIG_REARM))
@@ -65,8 +65,8 @@ bool ipath_connected_admit(struct ipath_qp *qp, const struct ipath_packet *packe
 	if (ipath_packet_is_marked(packet))
 		ipath_congestion_notice(qp, packet);
 
-	if (!qp->r_established && packet->op->kind < IPATH_READ_RESPONSE) {
-		qp->r_established = true;
+	if (!qp->rx.established && packet->op->kind < IPATH_READ_RESPONSE) {
+		qp->rx.established = true;
 		if (READ_ONCE(qp->state) == IB_QPS_RTR)
 			ipath_qp_event(qp, IB_EVENT_COMM_EST);
 	}
@@ -77,10 +77,10 @@ bool ipath_connected_admit(struct ipath_qp *qp, const struct ipath_packet *packe
 bool ipath_connected_in_sequence(const struct ipath_qp *qp, const struct ipath_packet *packet)
 {
 	const struct ipath_opcode *op = packet->op;
-	u32 mtu = BIT(qp->mtu_shift);
+	u32 mtu = BIT(qp->attr.mtu_shift);
 
 	if (op->kind == IPATH_NOTHING ||
-	    qp->r_kind != (op->flags & OP_FIRST ? IPATH_NOTHING : op->kind))
+	    qp->rx.kind != (op->flags & OP_FIRST ? IPATH_NOTHING : op->kind))
 		return false;
 	if (op->kind == IPATH_READ || op->kind == IPATH_ATOMIC)
 		return !packet->length;
@@ -114,24 +114,24 @@ enum ipath_fault ipath_write_check(struct ipath_qp *qp, const struct ipath_packe
 	u32 left;
 
 	if (flags & OP_FIRST)
-		qp->r_target = ipath_reth_target(packet);
-	left = qp->r_target.length - qp->r_offset;
+		qp->rx.target = ipath_reth_target(packet);
+	left = qp->rx.target.length - qp->rx.offset;
 	if (left > IPATH_MAX_MESSAGE ||
 	    (flags & OP_LAST ? packet->length != left : packet->length >= left))
 		return IPATH_FAULT_LENGTH;
-	if (!(qp->access & IB_ACCESS_REMOTE_WRITE))
+	if (!(qp->attr.access & IB_ACCESS_REMOTE_WRITE))
 		return IPATH_FAULT_QP_RIGHTS;
 
 	/* Placing checks the key too, which is enough if nothing else depends on it. */
 	if (!(flags & OP_FIRST) || flags == (OP_ONLY | OP_RETH))
 		return IPATH_NO_FAULT;
-	span = ipath_remote_span(qp, &qp->r_target, 0, IB_ACCESS_REMOTE_WRITE);
+	span = ipath_remote_span(qp, &qp->rx.target, 0, IB_ACCESS_REMOTE_WRITE);
 	return ipath_span_check(&span, left);
 }
 
 enum ipath_fault ipath_write_place(struct ipath_qp *qp, const struct ipath_packet *packet)
 {
-	struct ipath_span span = ipath_remote_span(qp, &qp->r_target, qp->r_offset,
+	struct ipath_span span = ipath_remote_span(qp, &qp->rx.target, qp->rx.offset,
 						   IB_ACCESS_REMOTE_WRITE);
 
 	return ipath_span_write(&span, packet->payload, packet->length);
@@ -141,19 +141,19 @@ enum ipath_fault ipath_write_place(struct ipath_qp *qp, const struct ipath_packe
 bool ipath_message_advance(struct ipath_qp *qp, const struct ipath_packet *packet)
 {
 	const struct ipath_opcode *op = packet->op;
-	u32 length = qp->r_offset + packet->length;
+	u32 length = qp->rx.offset + packet->length;
 	bool last = op->flags & OP_LAST;
 
 	if (last && (op->kind == IPATH_SEND || (op->flags & OP_IMMEDIATE))) {
-		struct ib_wc wc = { .byte_len = length, .src_qp = qp->remote_qpn };
+		struct ib_wc wc = { .byte_len = length, .src_qp = qp->attr.remote_qpn };
 
 		if (!ipath_receive_complete(qp, &wc, packet))
 			return false;
 	}
-	qp->r_psn = (packet->psn + 1) & IPATH_PSN_MASK;
-	qp->r_kind = last ? IPATH_NOTHING : op->kind;
-	qp->r_offset = last ? 0 : length;
-	qp->r_msn += last;
+	qp->rx.psn = (packet->psn + 1) & IPATH_PSN_MASK;
+	qp->rx.kind = last ? IPATH_NOTHING : op->kind;
+	qp->rx.offset = last ? 0 : length;
+	qp->rx.msn += last;
 	return true;
 }
 
@@ -167,7 +167,7 @@ void ipath_append_reth(struct ipath_outgoing *out, const struct ipath_wqe *wqe, 
 	reth->length = cpu_to_be32(length);
 }
 
-/* Sends packet s_psn of a SEND or a WRITE, and Middles behind a Middle, up to @most in all. */
+/* Sends packet tx.psn of a SEND or a WRITE, and Middles behind a Middle, up to @most in all. */
 enum ipath_step ipath_message_send(struct ipath_qp *qp, struct ipath_wqe *wqe, u32 most)
 {
 	/* By OP_FIRST and OP_LAST. */
@@ -194,8 +194,8 @@ enum ipath_step ipath_message_send(struct ipath_qp *qp, struct ipath_wqe *wqe, u
 			IB_OPCODE_RDMA_WRITE_ONLY_WITH_IMMEDIATE
 		},
 	};
-	u32 index = qp->s_psn - wqe->psn, offset = index << qp->mtu_shift;
-	u32 psn = qp->s_psn & IPATH_PSN_MASK;
+	u32 index = qp->tx.psn - wqe->psn, offset = index << qp->attr.mtu_shift;
+	u32 psn = qp->tx.psn & IPATH_PSN_MASK;
 	bool last = index + 1 == wqe->packets;
 	u8 operation = operations[wqe->opcode][(index ? 0 : OP_FIRST) | (last ? OP_LAST : 0)];
 	unsigned int flags = ipath_opcode(operation)->flags;
@@ -203,8 +203,8 @@ enum ipath_step ipath_message_send(struct ipath_qp *qp, struct ipath_wqe *wqe, u
 	enum ipath_step step;
 
 	if (qp->transport == IB_OPCODE_RC && (last || !((index + 1) % IPATH_ACK_INTERVAL)))
-		psn |= BTH_WANTS_ACK;
-	ipath_packet_begin(&out, qp, ipath_qp_path(qp), operation, qp->remote_qpn, psn);
+		psn |= BTH_ACK_REQ;
+	ipath_packet_begin(&out, qp, ipath_qp_path(qp), operation, qp->attr.remote_qpn, psn);
 
 	if (flags & OP_RETH)
 		ipath_append_reth(&out, wqe, 0, wqe->length);
@@ -217,17 +217,17 @@ enum ipath_step ipath_message_send(struct ipath_qp *qp, struct ipath_wqe *wqe, u
 
 	out.request = qp->transport == IB_OPCODE_RC;
 	ipath_wqe_payload(qp, wqe, offset, &out);
-	ipath_packet_end(&out, last ? wqe->length - offset : BIT(qp->mtu_shift));
+	ipath_packet_end(&out, last ? wqe->length - offset : BIT(qp->attr.mtu_shift));
 	step = ipath_tx(qp, &out);
 	if (step != IPATH_STEPPED)
 		return step;
 
-	qp->s_psn++;
+	qp->tx.psn++;
 	if (index && !last) {
 		/* Up to the next packet that is the last, or may ask for an ACK. */
 		u32 end = ipath_wqe_run_end(wqe, index + 1, IPATH_ACK_INTERVAL) - 1;
 
-		qp->s_psn += ipath_tx_again(qp, &out, min(most, end - index) - 1);
+		qp->tx.psn += ipath_tx_again(qp, &out, min(most, end - index) - 1);
 	}
 	return step;
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * The send loop of a QP, and all that can wake it: posting, its two timers, its
- * CQs, its turn and its tickets. The loop runs under s_lock, in the tasklet or in
+ * CQs, its turn and its tickets. The loop runs under tx.lock, in the tasklet or in
  * the caller of ipath_post_send(). The others only schedule the tasklet.
  */
 #include "ipath_transport.h"
@@ -14,11 +14,11 @@ void ipath_send_schedule(struct ipath_qp *qp)
 /* Runs the loop at @when, in jiffies, or earlier. */
 void ipath_send_remind(struct ipath_qp *qp, unsigned long when)
 {
-	lockdep_assert_held(&qp->s_lock);
+	lockdep_assert_held(&qp->tx.lock);
 	timer_reduce(&qp->wakers->timer, when);
 }
 
-static enum ipath_step step(struct ipath_qp *qp)
+static enum ipath_step send_step(struct ipath_qp *qp)
 {
 	if (qp->transport == IB_OPCODE_RC)
 		return ipath_rc_send(qp);
@@ -39,22 +39,22 @@ static bool send_slice(struct ipath_qp *qp)
 {
 	unsigned int port;
 
-	lockdep_assert_held(&qp->s_lock);
-	ipath_turn_begin(&qp->s_way_out);
-	ipath_turn_begin(&qp->s_peer_turn);
-	ipath_turn_begin(&qp->s_pace);
-	qp->s_gathering = false;
-	qp->s_turn = IPATH_TIME_SLICE;
-	while (qp->s_turn && step(qp) == IPATH_STEPPED)
-		qp->s_turn--;
-	for (port = 0; qp->s_unlaunched; port++, qp->s_unlaunched >>= 1)
-		if (qp->s_unlaunched & 1)
+	lockdep_assert_held(&qp->tx.lock);
+	ipath_turn_begin(&qp->tx.way_out);
+	ipath_turn_begin(&qp->tx.peer_turn);
+	ipath_turn_begin(&qp->tx.pace);
+	qp->tx.coalescing = false;
+	qp->tx.turn = IPATH_TIME_SLICE;
+	while (qp->tx.turn && send_step(qp) == IPATH_STEPPED)
+		qp->tx.turn--;
+	for (port = 0; qp->tx.unlaunched; port++, qp->tx.unlaunched >>= 1)
+		if (qp->tx.unlaunched & 1)
 			ipath_sdma_launch(qp->dev->chip, port);
-	ipath_turn_end(&qp->s_way_out);
-	ipath_turn_end(&qp->s_peer_turn);
-	ipath_turn_end(&qp->s_pace);
-	ipath_region_release(&qp->s_region);
-	return !qp->s_turn;
+	ipath_turn_end(&qp->tx.way_out);
+	ipath_turn_end(&qp->tx.peer_turn);
+	ipath_turn_end(&qp->tx.pace);
+	ipath_region_release(&qp->tx.region);
+	return !qp->tx.turn;
 }
 
 void ipath_send_run(struct ipath_qp *qp)
@@ -82,8 +82,8 @@ void ipath_send_last_ack(struct ipath_qp *qp)
 {
 	send_slice(qp);
 	/* The loop would not use a turn now, nor pass it on. */
-	ipath_turn_leave(&qp->s_way_out);
-	ipath_turn_leave(&qp->s_pace);
+	ipath_turn_leave(&qp->tx.way_out);
+	ipath_turn_leave(&qp->tx.pace);
 	ipath_peer_leave(qp);
 }
 
@@ -92,11 +92,11 @@ static void run_tasklet(struct tasklet_struct *tasklet)
 	struct ipath_qp *qp = container_of(tasklet, struct ipath_wakers, tasklet)->qp;
 	unsigned long flags;
 
-	spin_lock_irqsave(&qp->s_lock, flags);
-	if (qp->s_timing)
-		ipath_requester_check_timer(qp);
+	spin_lock_irqsave(&qp->tx.lock, flags);
+	if (qp->tx.timing)
+		ipath_ack_timer_check(qp);
 	ipath_send_run(qp);
-	spin_unlock_irqrestore(&qp->s_lock, flags);
+	spin_unlock_irqrestore(&qp->tx.lock, flags);
 }
 
 static void timer_fired(struct timer_list *timer)
@@ -115,7 +115,7 @@ void ipath_send_alarm(struct ipath_qp *qp, ktime_t when)
 {
 	struct hrtimer *alarm = &qp->wakers->alarm;
 
-	lockdep_assert_held(&qp->s_lock);
+	lockdep_assert_held(&qp->tx.lock);
 	if (!hrtimer_is_queued(alarm) || ktime_before(when, hrtimer_get_expires(alarm)))
 		hrtimer_start(alarm, when, HRTIMER_MODE_ABS);
 }
@@ -124,7 +124,7 @@ static void forget_ticket(struct ipath_qp *qp)
 {
 	struct ipath_port *port = &qp->dev->ports[ipath_ticket_port(qp->awaited_ticket)];
 
-	lockdep_assert_held(&qp->s_lock);
+	lockdep_assert_held(&qp->tx.lock);
 	if (!qp->awaited_ticket)
 		return;
 	spin_lock(&port->ticket_lock);
@@ -196,10 +196,10 @@ int ipath_send_init(struct ipath_qp *qp)
 	hrtimer_setup(&wakers->alarm, alarm_fired, CLOCK_MONOTONIC, HRTIMER_MODE_ABS);
 
 	qp->wakers = wakers;
-	spin_lock_init(&qp->s_lock);
-	qp->s_way_out.qp = qp;
-	qp->s_peer_turn.qp = qp;
-	qp->s_pace.qp = qp;
+	spin_lock_init(&qp->tx.lock);
+	qp->tx.way_out.qp = qp;
+	qp->tx.peer_turn.qp = qp;
+	qp->tx.pace.qp = qp;
 	INIT_LIST_HEAD(&qp->ticket_link);
 	return 0;
 }
@@ -210,10 +210,10 @@ void ipath_send_stop(struct ipath_qp *qp)
 	timer_delete_sync(&qp->wakers->timer);
 	hrtimer_cancel(&qp->wakers->alarm);
 
-	spin_lock_irq(&qp->s_lock);
+	spin_lock_irq(&qp->tx.lock);
 	forget_ticket(qp);
 	ipath_rq_unwatch(qp);
-	spin_unlock_irq(&qp->s_lock);
+	spin_unlock_irq(&qp->tx.lock);
 
 	ipath_cq_purge(qp->ibqp.send_cq, &qp->wakers->send_cq);
 	ipath_cq_purge(qp->ibqp.recv_cq, &qp->wakers->recv_cq);

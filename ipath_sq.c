@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * The send queue: a WQE that has been posted is started, finished and completed, each in
- * order and under s_lock.
+ * order and under tx.lock.
  */
 #include "ipath_transport.h"
 
-/* Completions that one hold of s_lock reports. */
+/* Completions that one hold of tx.lock reports. */
 #define COMPLETION_BATCH	256
 
 /* For the send loop. */
@@ -13,7 +13,7 @@ struct ipath_span ipath_wqe_span(struct ipath_qp *qp, const struct ipath_wqe *wq
 				 int access)
 {
 	return (struct ipath_span){
-		qp->ibqp.pd, &qp->s_region, wqe->sges, wqe->count, offset, access
+		qp->ibqp.pd, &qp->tx.region, wqe->sges, wqe->count, offset, access
 	};
 }
 
@@ -26,56 +26,56 @@ void ipath_wqe_payload(struct ipath_qp *qp, struct ipath_wqe *wqe, u32 offset,
 	else
 		out->span = ipath_wqe_span(qp, wqe, offset, 0);
 	out->wqe = wqe;
-	out->backlog = qp->s_posted - qp->s_acked >= IPATH_STREAM ||
-		       (qp->s_streak == IPATH_STREAM && qp->s_posted - qp->s_current > 1);
+	out->backlog = qp->tx.posted - qp->tx.acked >= IPATH_STREAM ||
+		       (qp->tx.streak == IPATH_STREAM && qp->tx.posted - qp->tx.sending > 1);
 }
 
-/* Whether the WQE at s_current exists, and may be worked on in this state. */
+/* Whether the WQE at tx.sending exists, and may be worked on in this state. */
 bool ipath_sq_has_work(const struct ipath_qp *qp)
 {
 	if (qp->state == IB_QPS_SQD)
-		return qp->s_current != qp->s_started;
-	return qp->state == IB_QPS_RTS && qp->s_current != qp->s_posted;
+		return qp->tx.sending != qp->tx.started;
+	return qp->state == IB_QPS_RTS && qp->tx.sending != qp->tx.posted;
 }
 
 /* Gives the next WQE its PSNs, or runs it if it is local. */
 enum ipath_fault ipath_sq_start(struct ipath_qp *qp, struct ipath_wqe *wqe)
 {
-	bool answered = ipath_wqe_is_answered(wqe);
-	struct ipath_span span = ipath_wqe_span(qp, wqe, 0, answered ? IB_ACCESS_LOCAL_WRITE : 0);
+	bool rd_atomic = ipath_wqe_is_rd_atomic(wqe);
+	struct ipath_span span = ipath_wqe_span(qp, wqe, 0, rd_atomic ? IB_ACCESS_LOCAL_WRITE : 0);
 	enum ipath_fault fault = IPATH_NO_FAULT;
 	const struct ib_pd *pd = qp->ibqp.pd;
 
-	wqe->packets = ipath_packet_count(wqe->length, qp->mtu_shift);
+	wqe->packets = ipath_packet_count(wqe->length, qp->attr.mtu_shift);
 	if (wqe->opcode == IB_WR_REG_MR) {
-		fault = ipath_key_register(pd, &qp->s_region, wqe->region.key, wqe->region.access,
+		fault = ipath_key_register(pd, &qp->tx.region, wqe->region.key, wqe->region.access,
 					   wqe->region.iova);
 		wqe->packets = 0;
 	} else if (wqe->opcode == IB_WR_LOCAL_INV) {
-		fault = ipath_key_invalidate(pd, &qp->s_region, wqe->invalidate_key);
+		fault = ipath_key_invalidate(pd, &qp->tx.region, wqe->invalidate_key);
 		wqe->packets = 0;
-	} else if (wqe->count && (answered || wqe->packets > 1)) {
+	} else if (wqe->count && (rd_atomic || wqe->packets > 1)) {
 		/* The peer should see nothing of a request that cannot succeed. */
 		fault = ipath_span_check(&span, wqe->length);
 	}
 	if (fault)
 		return fault;
 
-	wqe->psn = qp->s_fresh_psn;
-	qp->s_fresh_psn += wqe->packets;
-	qp->s_started++;
+	wqe->psn = qp->tx.fresh_psn;
+	qp->tx.fresh_psn += wqe->packets;
+	qp->tx.started++;
 	return IPATH_NO_FAULT;
 }
 
 /* Settles the fate of the oldest WQE that has none. */
 void ipath_sq_finish(struct ipath_qp *qp, enum ib_wc_status status)
 {
-	ipath_wqe(qp, qp->s_acked)->status = status;
-	if (qp->s_started == qp->s_acked)
-		qp->s_started++;
-	if (qp->s_current == qp->s_acked)
-		qp->s_current++;
-	qp->s_acked++;
+	ipath_wqe(qp, qp->tx.acked)->status = status;
+	if (qp->tx.started == qp->tx.acked)
+		qp->tx.started++;
+	if (qp->tx.sending == qp->tx.acked)
+		qp->tx.sending++;
+	qp->tx.acked++;
 }
 
 /* Ends the oldest unfinished WQE in error. RC loses the whole QP, others the send queue. */
@@ -92,18 +92,18 @@ void ipath_sq_fail(struct ipath_qp *qp, enum ib_wc_status status, enum ipath_fau
 /* The same, for a fault in one of the WQE's own keys. */
 void ipath_sq_fail_locally(struct ipath_qp *qp, enum ipath_fault fault)
 {
-	bool sends = ipath_wqe(qp, qp->s_acked)->kind != IPATH_NOTHING;
+	bool sends = ipath_wqe(qp, qp->tx.acked)->kind != IPATH_NOTHING;
 
 	ipath_sq_fail(qp, sends ? IB_WC_LOC_PROT_ERR : IB_WC_MW_BIND_ERR, fault);
 }
 
 /* Returns false if the CQ has no room for a flush yet. */
-static bool report(struct ipath_qp *qp, const struct ipath_wqe *wqe)
+static bool report_wqe(struct ipath_qp *qp, const struct ipath_wqe *wqe)
 {
 	struct ib_wc wc = {
 		.wr_id = wqe->wr_id,
 		.status = wqe->status,
-		.vendor_err = wqe->status == IB_WC_SUCCESS ? IPATH_NO_FAULT : qp->s_fault,
+		.vendor_err = wqe->status == IB_WC_SUCCESS ? IPATH_NO_FAULT : qp->tx.fault,
 		.opcode = wqe->wc_opcode,
 		.byte_len = wqe->length,
 		.qp = &qp->ibqp,
@@ -119,19 +119,19 @@ static bool report(struct ipath_qp *qp, const struct ipath_wqe *wqe)
 /* Takes back the requests that are still in the card, so that no link can hold up the flush. */
 void ipath_sq_withdraw(struct ipath_qp *qp)
 {
-	u64 oldest = ipath_sdma_withdraw(qp->dev->chip, qp->s_ticket, ipath_requests_of(qp));
+	u64 oldest = ipath_sdma_withdraw(qp->dev->chip, qp->tx.ticket, ipath_requests_of(qp));
 
-	lockdep_assert_held(&qp->s_lock);
+	lockdep_assert_held(&qp->tx.lock);
 	if (qp->transport != IB_OPCODE_RC)
-		qp->s_withdrawn = oldest;
+		qp->tx.withdrawn = oldest;
 }
 
 /* On UC and UD a WQE has counted as a success since it entered the ring. */
 static void flush_if_withdrawn(struct ipath_qp *qp, struct ipath_wqe *wqe)
 {
-	qp->s_flushing |= ipath_ticket_port(wqe->ticket) == ipath_ticket_port(qp->s_withdrawn) &&
-			  wqe->ticket >= qp->s_withdrawn;
-	if (qp->s_flushing && wqe->status == IB_WC_SUCCESS)
+	qp->tx.flushing |= ipath_ticket_port(wqe->ticket) == ipath_ticket_port(qp->tx.withdrawn) &&
+			  wqe->ticket >= qp->tx.withdrawn;
+	if (qp->tx.flushing && wqe->status == IB_WC_SUCCESS)
 		wqe->status = IB_WC_WR_FLUSH_ERR;
 }
 
@@ -151,18 +151,18 @@ void ipath_sq_complete(struct ipath_qp *qp)
 {
 	unsigned int left = COMPLETION_BATCH;
 
-	lockdep_assert_held(&qp->s_lock);
+	lockdep_assert_held(&qp->tx.lock);
 
 	if (qp->state == IB_QPS_ERR || qp->state == IB_QPS_SQE) {
-		qp->s_acked = qp->s_posted;
-		qp->s_current = qp->s_posted;
-		qp->s_started = qp->s_posted;
-		qp->s_fresh_psn = qp->s_psn;
-		qp->s_draining = false;
+		qp->tx.acked = qp->tx.posted;
+		qp->tx.sending = qp->tx.posted;
+		qp->tx.started = qp->tx.posted;
+		qp->tx.fresh_psn = qp->tx.psn;
+		qp->tx.draining = false;
 	}
 
-	for (; qp->s_completed != qp->s_acked; qp->s_completed++) {
-		struct ipath_wqe *wqe = ipath_wqe(qp, qp->s_completed);
+	for (; qp->tx.completed != qp->tx.acked; qp->tx.completed++) {
+		struct ipath_wqe *wqe = ipath_wqe(qp, qp->tx.completed);
 
 		if (!left--) {
 			ipath_send_schedule(qp);
@@ -170,16 +170,16 @@ void ipath_sq_complete(struct ipath_qp *qp)
 		}
 		if (!chip_has_let_go(qp, wqe))
 			return;
-		if (qp->s_withdrawn)
+		if (qp->tx.withdrawn)
 			flush_if_withdrawn(qp, wqe);
 		if ((wqe->status != IB_WC_SUCCESS || (wqe->flags & IB_SEND_SIGNALED)) &&
-		    !report(qp, wqe))
+		    !report_wqe(qp, wqe))
 			return;
 	}
 
-	if (qp->s_draining && qp->s_completed == qp->s_started) {
-		qp->s_draining = false;
-		if (qp->s_report_drained)
+	if (qp->tx.draining && qp->tx.completed == qp->tx.started) {
+		qp->tx.draining = false;
+		if (qp->tx.report_drained)
 			ipath_qp_event(qp, IB_EVENT_SQ_DRAINED);
 	}
 }

@@ -23,7 +23,7 @@ static inline const void *ipath_responses_of(const struct ipath_qp *qp)
 	return &qp->responses;
 }
 
-static inline bool ipath_wqe_is_answered(const struct ipath_wqe *wqe)
+static inline bool ipath_wqe_is_rd_atomic(const struct ipath_wqe *wqe)
 {
 	return wqe->kind == IPATH_READ || wqe->kind == IPATH_ATOMIC;
 }
@@ -44,7 +44,7 @@ enum ipath_step {
 	IPATH_STEPPED,		/* it has gone, or something else has been done */
 	IPATH_IDLE,		/* nothing to do until something happens */
 	IPATH_BLOCKED,		/* no resource; the tasklet will run when there is */
-	IPATH_UNREADABLE,	/* a key does not cover the payload; see s_unreadable */
+	IPATH_UNREADABLE,	/* a key does not cover the payload; see tx.unreadable */
 };
 
 /* ipath_cq.c */
@@ -62,7 +62,7 @@ void ipath_cq_leave(struct ib_cq *ibcq, struct ipath_cq_member *member);
 void ipath_qps_init(struct ipath_device *dev);
 void ipath_qp_event(struct ipath_qp *qp, enum ib_event_type type);
 void ipath_qp_fail_fatally(struct ipath_qp *qp, enum ipath_fault fault);
-void ipath_qp_tell(const struct ipath_qp *qp, enum ipath_fault fault);
+void ipath_qp_log_fault(const struct ipath_qp *qp, enum ipath_fault fault);
 void ipath_qp_deliver_events(struct work_struct *work);
 void ipath_qp_set_state(struct ipath_qp *qp, enum ib_qp_state state);
 void ipath_qp_note_error(struct ipath_qp *qp, enum ib_wc_status status);
@@ -75,21 +75,21 @@ enum ipath_step ipath_rc_send(struct ipath_qp *qp);
 
 /* ipath_rc_ack.c */
 u32 ipath_ack_aeth(const struct ipath_qp *qp);
-void ipath_ack_owe(struct ipath_qp *qp, u32 psn, u32 aeth);
+void ipath_ack_queue(struct ipath_qp *qp, u32 psn, u32 aeth);
 bool ipath_ack_cancel(struct ipath_qp *qp);
-enum ipath_step ipath_answer_send(struct ipath_qp *qp, u32 most);
-void ipath_answer_again(struct ipath_qp *qp, u32 counter, u32 first, u32 end);
-void ipath_answers_withdraw(struct ipath_qp *qp);
+enum ipath_step ipath_responder_send(struct ipath_qp *qp, u32 most);
+void ipath_response_repeat(struct ipath_qp *qp, u32 counter, u32 first, u32 end);
+void ipath_responses_withdraw(struct ipath_qp *qp);
 
 /* ipath_rc_requester.c */
 enum ipath_step ipath_requester_send(struct ipath_qp *qp, u32 most);
-bool ipath_requester_gathers(struct ipath_qp *qp, bool chained);
-void ipath_requester_end_gathering(struct ipath_qp *qp);
+bool ipath_requester_coalesces(struct ipath_qp *qp, bool chained);
+void ipath_requester_end_coalescing(struct ipath_qp *qp);
 
 /* ipath_rc_completer.c */
-void ipath_requester_receive(struct ipath_qp *qp, const struct ipath_packet *packet);
-void ipath_requester_start_timer(struct ipath_qp *qp);
-void ipath_requester_check_timer(struct ipath_qp *qp);
+void ipath_completer_receive(struct ipath_qp *qp, const struct ipath_packet *packet);
+void ipath_ack_timer_start(struct ipath_qp *qp);
+void ipath_ack_timer_check(struct ipath_qp *qp);
 
 /* ipath_rc_responder.c */
 void ipath_responder_receive(struct ipath_qp *qp, const struct ipath_packet *packet);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Chooses the way out for a packet that has been built: loopback, PIO or SDMA.
- * Called by the send side under s_lock, and by a receive context for its ACKs.
+ * Called by the send side under tx.lock, and by a receive context for its ACKs.
  *
  * A send buffer launches at once and a descriptor later, so a QP that has a
  * packet in an SDMA ring keeps to that ring. A small packet with no others behind
@@ -86,10 +86,10 @@ static enum ipath_step loop_back(struct ipath_qp *qp, struct ipath_outgoing *out
 {
 	enum ipath_step step = is_lone(out) ? queue_copy(out, IPATH_QUEUED_LONE) : IPATH_BLOCKED;
 
-	if (step != IPATH_BLOCKED || !ipath_turn_take(&qp->s_way_out, &receiver_of(out)->turns))
+	if (step != IPATH_BLOCKED || !ipath_turn_take(&qp->tx.way_out, &receiver_of(out)->turns))
 		return step;
 
-	qp->s_way_out.left--;
+	qp->tx.way_out.left--;
 	step = queue_copy(out, IPATH_QUEUED_IN_TURN);
 	return step == IPATH_BLOCKED ? retry_soon(qp) : step;
 }
@@ -127,7 +127,7 @@ static enum ipath_notice notice_for(const struct ipath_outgoing *out)
 {
 	if (!out->request)
 		return IPATH_NOTICE_INTERRUPT;
-	return out->bth->psn & cpu_to_be32(BTH_WANTS_ACK) ? IPATH_NOTICE_REPORT : IPATH_NOTICE_NONE;
+	return out->bth->psn & cpu_to_be32(BTH_ACK_REQ) ? IPATH_NOTICE_REPORT : IPATH_NOTICE_NONE;
 }
 
 static const void *sender_of(const struct ipath_qp *qp, const struct ipath_outgoing *out)
@@ -140,12 +140,12 @@ static const void *sender_of(const struct ipath_qp *qp, const struct ipath_outgo
 /* A later ACK may overtake an earlier one, so nobody keeps the ticket of an ACK. */
 static void note_queued(struct ipath_qp *qp, struct ipath_outgoing *out, u32 packets)
 {
-	qp->s_way_out.left -= packets;
-	qp->s_unlaunched |= BIT(out->port->index);
+	qp->tx.way_out.left -= packets;
+	qp->tx.unlaunched |= BIT(out->port->index);
 	if (out->wqe)
-		out->wqe->ticket = qp->s_ticket;
+		out->wqe->ticket = qp->tx.ticket;
 	else if (out->response)
-		WRITE_ONCE(qp->s_response_ticket, qp->s_ticket);
+		WRITE_ONCE(qp->tx.response_ticket, qp->tx.ticket);
 	ipath_count_many(out->port, IPATH_SDMA_SENT, packets);
 	ipath_count_many(out->port, IPATH_SDMA_BYTES, packets * ipath_frame_bytes(&out->frame));
 }
@@ -161,7 +161,7 @@ static enum ipath_step by_sdma(struct ipath_qp *qp, struct ipath_outgoing *out)
 		.sender = sender_of(qp, out),
 	};
 
-	if (!ipath_turn_take(&qp->s_way_out, &out->port->sdma_turns))
+	if (!ipath_turn_take(&qp->tx.way_out, &out->port->sdma_turns))
 		return IPATH_BLOCKED;
 
 	/* Copying a few bytes is cheaper than mapping them. */
@@ -169,17 +169,17 @@ static enum ipath_step by_sdma(struct ipath_qp *qp, struct ipath_outgoing *out)
 		ipath_span_gather(&out->span, out->frame.payload_bytes, &gather, fragments,
 				  ARRAY_SIZE(fragments));
 
-	switch (ipath_sdma_queue(qp->dev->chip, &out->frame, &gather, &qp->s_ticket)) {
+	switch (ipath_sdma_queue(qp->dev->chip, &out->frame, &gather, &qp->tx.ticket)) {
 	case 1:
 		break;
 	case -EBUSY:
-		ipath_turn_wait(&qp->s_way_out);
+		ipath_turn_wait(&qp->tx.way_out);
 		return IPATH_BLOCKED;
 	case -EACCES:
 		return IPATH_UNREADABLE;
 	default:
 		ipath_count(out->port, IPATH_DROPPED_PACKETS);
-		qp->s_way_out.left--;
+		qp->tx.way_out.left--;
 		return IPATH_STEPPED;
 	}
 
@@ -190,7 +190,7 @@ static enum ipath_step by_sdma(struct ipath_qp *qp, struct ipath_outgoing *out)
 
 static enum ipath_step by_either(struct ipath_qp *qp, struct ipath_outgoing *out)
 {
-	if (is_lone(out) && ipath_sdma_done(qp->dev->chip, qp->s_ticket)) {
+	if (is_lone(out) && ipath_sdma_done(qp->dev->chip, qp->tx.ticket)) {
 		enum ipath_step step = by_pio(out);
 
 		if (step != IPATH_BLOCKED)
@@ -212,9 +212,9 @@ static enum ipath_step to_wire(struct ipath_qp *qp, struct ipath_outgoing *out)
 	}
 
 	/* One ticket cannot stand for two rings, so a QP that has migrated waits for the old. */
-	if (ipath_ticket_port(qp->s_ticket) != out->port->index &&
-	    !ipath_sdma_has_let_go(chip, qp->s_ticket)) {
-		ipath_send_await_ticket(qp, qp->s_ticket);
+	if (ipath_ticket_port(qp->tx.ticket) != out->port->index &&
+	    !ipath_sdma_has_let_go(chip, qp->tx.ticket)) {
+		ipath_send_await_ticket(qp, qp->tx.ticket);
 		return IPATH_BLOCKED;
 	}
 
@@ -225,18 +225,18 @@ static enum ipath_step to_wire(struct ipath_qp *qp, struct ipath_outgoing *out)
 
 	step = by_either(qp, out);
 	if (paced && step != IPATH_BLOCKED)
-		qp->s_paid = false;
+		qp->tx.paid = false;
 	return step;
 }
 
 /* A packet that the link cannot take is lost, as it might be on the wire. */
-static enum ipath_step route(struct ipath_qp *qp, struct ipath_outgoing *out)
+static enum ipath_step route_packet(struct ipath_qp *qp, struct ipath_outgoing *out)
 {
 	bool management = qp->ibqp.qp_type == IB_QPT_SMI;
 	u16 dlid = be16_to_cpu(lrh_of(out)->dlid);
 	enum ipath_step step;
 
-	lockdep_assert_held(&qp->s_lock);
+	lockdep_assert_held(&qp->tx.lock);
 
 	/* Only QP0 may use VL15, or a datagram to our own LID could pass for an SMP. */
 	if (ipath_port_has_lid(out->port, dlid) &&
@@ -261,13 +261,13 @@ static enum ipath_step route(struct ipath_qp *qp, struct ipath_outgoing *out)
 
 enum ipath_step ipath_tx(struct ipath_qp *qp, struct ipath_outgoing *out)
 {
-	enum ipath_step step = route(qp, out);
+	enum ipath_step step = route_packet(qp, out);
 
 	if (step == IPATH_STEPPED)
 		trace_ipath_packet_out(out->port, lrh_of(out), out->bth);
 	/* A fast-registered region may have become valid again meanwhile. */
 	if (unlikely(step == IPATH_UNREADABLE))
-		qp->s_unreadable = ipath_span_check(&out->span, out->frame.payload_bytes) ?:
+		qp->tx.unreadable = ipath_span_check(&out->span, out->frame.payload_bytes) ?:
 				   IPATH_FAULT_KEY_INVALID;
 	return step;
 }
@@ -280,7 +280,7 @@ static u32 repeat_in_place(struct ipath_qp *qp, struct ipath_outgoing *out, u32 
 	__be32 psns[IPATH_TIME_SLICE] __uninitialized;
 	struct ipath_span span = out->span;
 	struct ipath_gather gather = {
-		.packets = min_t(u32, most, qp->s_way_out.left),
+		.packets = min_t(u32, most, qp->tx.way_out.left),
 		.last_words = psns,
 		.notice = out->request ? IPATH_NOTICE_NONE : IPATH_NOTICE_INTERRUPT,
 		.sender = sender_of(qp, out),
@@ -295,7 +295,7 @@ static u32 repeat_in_place(struct ipath_qp *qp, struct ipath_outgoing *out, u32 
 
 	for (i = 0; i < gather.packets; i++)
 		psns[i] = cpu_to_be32(++psn & IPATH_PSN_MASK);
-	sent = ipath_sdma_queue(qp->dev->chip, &out->frame, &gather, &qp->s_ticket);
+	sent = ipath_sdma_queue(qp->dev->chip, &out->frame, &gather, &qp->tx.ticket);
 	if (sent <= 0)
 		return 0;
 	for (i = 0; trace_ipath_packet_out_enabled() && i < sent; i++) {
@@ -327,7 +327,7 @@ u32 ipath_tx_again(struct ipath_qp *qp, struct ipath_outgoing *out, u32 most)
 		if (ipath_tx(qp, out) != IPATH_STEPPED)
 			break;
 	}
-	qp->s_turn -= sent;
+	qp->tx.turn -= sent;
 	return sent;
 }
 

@@ -6,14 +6,14 @@
  */
 #include "ipath_transport.h"
 
-static void abandon(struct ipath_qp *qp)
+static void uc_drop_message(struct ipath_qp *qp)
 {
-	qp->r_kind = IPATH_NOTHING;
-	qp->r_offset = 0;
+	qp->rx.kind = IPATH_NOTHING;
+	qp->rx.offset = 0;
 }
 
 /* A message that finds no receive is no fault of the QP's. */
-static bool place(struct ipath_qp *qp, const struct ipath_packet *packet)
+static bool uc_place(struct ipath_qp *qp, const struct ipath_packet *packet)
 {
 	bool send = packet->op->kind == IPATH_SEND;
 	enum ipath_fault fault = send ? IPATH_NO_FAULT : ipath_write_check(qp, packet);
@@ -22,14 +22,14 @@ static bool place(struct ipath_qp *qp, const struct ipath_packet *packet)
 		return false;
 
 	if (send)
-		fault = ipath_receive_write(qp, qp->r_offset, packet->payload, packet->length);
+		fault = ipath_receive_write(qp, qp->rx.offset, packet->payload, packet->length);
 	else if (!fault)
 		fault = ipath_write_place(qp, packet);
 
 	if (send && fault && fault != IPATH_FAULT_RECEIVE_SHORT)
 		ipath_receive_abort(qp, fault);
 	else if (fault)
-		ipath_qp_tell(qp, fault);
+		ipath_qp_log_fault(qp, fault);
 	return !fault;
 }
 
@@ -37,39 +37,39 @@ static bool place(struct ipath_qp *qp, const struct ipath_packet *packet)
 void ipath_uc_receive(struct ipath_qp *qp, const struct ipath_packet *packet)
 {
 	/* A First or an Only is taken whatever its PSN. */
-	if (packet->psn != qp->r_psn || (packet->op->flags & OP_FIRST))
-		abandon(qp);
+	if (packet->psn != qp->rx.psn || (packet->op->flags & OP_FIRST))
+		uc_drop_message(qp);
 
-	if (ipath_connected_in_sequence(qp, packet) && place(qp, packet) &&
+	if (ipath_connected_in_sequence(qp, packet) && uc_place(qp, packet) &&
 	    ipath_message_advance(qp, packet))
 		return;
 
 	ipath_rx_drop(packet, IPATH_DROPPED_PACKETS);
-	abandon(qp);
+	uc_drop_message(qp);
 }
 
 enum ipath_step ipath_uc_send(struct ipath_qp *qp)
 {
-	struct ipath_wqe *wqe = ipath_wqe(qp, qp->s_current);
+	struct ipath_wqe *wqe = ipath_wqe(qp, qp->tx.sending);
 	enum ipath_fault fault = IPATH_NO_FAULT;
 
 	if (!ipath_sq_has_work(qp))
 		return IPATH_IDLE;
-	if (qp->s_current == qp->s_started)
+	if (qp->tx.sending == qp->tx.started)
 		fault = ipath_sq_start(qp, wqe);
 
 	if (!fault && wqe->packets) {
-		enum ipath_step step = ipath_message_send(qp, wqe, qp->s_turn);
+		enum ipath_step step = ipath_message_send(qp, wqe, qp->tx.turn);
 
 		if (step == IPATH_BLOCKED)
 			return step;
 		if (step == IPATH_UNREADABLE)
-			fault = qp->s_unreadable;
+			fault = qp->tx.unreadable;
 	}
 
 	if (fault)
 		ipath_sq_fail_locally(qp, fault);
-	else if (qp->s_psn == wqe->psn + wqe->packets)
+	else if (qp->tx.psn == wqe->psn + wqe->packets)
 		ipath_sq_finish(qp, IB_WC_SUCCESS);
 	return IPATH_STEPPED;
 }

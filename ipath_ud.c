@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * UD, and QP0 and QP1, which are UD with other rules for keys. Receiving belongs
- * to the QP's owner; sending runs under s_lock.
+ * to the QP's owner; sending runs under tx.lock.
  */
 #include "ipath_transport.h"
 
@@ -31,8 +31,8 @@ static int match_pkey(const struct ipath_qp *qp, const struct ipath_packet *pack
 }
 
 /* Returns the counter of what is wrong with @packet, or IPATH_STATS. */
-static enum ipath_stat check(const struct ipath_qp *qp, const struct ipath_packet *packet,
-			     int pkey_index)
+static enum ipath_stat ud_check(const struct ipath_qp *qp, const struct ipath_packet *packet,
+				int pkey_index)
 {
 	const struct ipath_deth *deth = packet->extra;
 
@@ -41,7 +41,7 @@ static enum ipath_stat check(const struct ipath_qp *qp, const struct ipath_packe
 		return IPATH_BAD_PACKETS;
 	if (pkey_index < 0)
 		return IPATH_PKEY_VIOLATIONS;
-	if (qp->ibqp.qp_type != IB_QPT_SMI && be32_to_cpu(deth->qkey) != qp->qkey)
+	if (qp->ibqp.qp_type != IB_QPT_SMI && be32_to_cpu(deth->qkey) != qp->attr.qkey)
 		return IPATH_QKEY_VIOLATIONS;
 	return qp->ibqp.qp_type == IB_QPT_UD ? IPATH_STATS : ipath_mad_screen(qp, packet);
 }
@@ -57,12 +57,12 @@ static enum ipath_fault place_grh(struct ipath_qp *qp, const struct ipath_packet
 }
 
 /* A receive buffer always begins with room for a GRH. */
-static enum ipath_fault place(struct ipath_qp *qp, const struct ipath_packet *packet)
+static enum ipath_fault ud_place(struct ipath_qp *qp, const struct ipath_packet *packet)
 {
 	const u32 room = sizeof(struct ib_grh);
 	enum ipath_fault fault = IPATH_NO_FAULT;
 
-	if (room + packet->length > qp->r_receive.length)
+	if (room + packet->length > qp->rx.receive.length)
 		return IPATH_FAULT_RECEIVE_SHORT;
 	if (packet->grh)
 		fault = place_grh(qp, packet);
@@ -73,7 +73,7 @@ void ipath_ud_receive(struct ipath_qp *qp, const struct ipath_packet *packet)
 {
 	const struct ipath_deth *deth = packet->extra;
 	int pkey_index = match_pkey(qp, packet);
-	enum ipath_stat fault = check(qp, packet, pkey_index);
+	enum ipath_stat fault = ud_check(qp, packet, pkey_index);
 	u16 dlid = be16_to_cpu(packet->lrh->dlid);
 	enum ipath_fault placing;
 	struct ib_wc wc = {};
@@ -87,7 +87,7 @@ void ipath_ud_receive(struct ipath_qp *qp, const struct ipath_packet *packet)
 		return;
 	}
 
-	placing = place(qp, packet);
+	placing = ud_place(qp, packet);
 	switch (placing) {
 	case IPATH_NO_FAULT:
 		break;
@@ -116,12 +116,12 @@ static enum ipath_step send_datagram(struct ipath_qp *qp, struct ipath_wqe *wqe)
 
 	ipath_packet_begin(&out, qp, &wqe->ud.path,
 			   immediate ? IB_OPCODE_SEND_ONLY_WITH_IMMEDIATE : IB_OPCODE_SEND_ONLY,
-			   wqe->ud.qpn, qp->s_psn & IPATH_PSN_MASK);
+			   wqe->ud.qpn, qp->tx.psn & IPATH_PSN_MASK);
 	if (wqe->flags & IB_SEND_SOLICITED)
 		out.bth->flags |= BTH_SOLICITED;
 
 	deth = ipath_append(&out, sizeof(*deth));
-	deth->qkey = cpu_to_be32(wqe->ud.qkey & QKEY_USE_OWN ? qp->qkey : wqe->ud.qkey);
+	deth->qkey = cpu_to_be32(wqe->ud.qkey & QKEY_USE_OWN ? qp->attr.qkey : wqe->ud.qkey);
 	deth->qpn = cpu_to_be32(qp->ibqp.qp_num);
 	if (immediate)
 		ipath_append_word(&out, wqe->immediate);
@@ -141,7 +141,7 @@ static u32 longest_datagram(const struct ipath_qp *qp)
 /* A datagram starts and finishes in one step. */
 enum ipath_step ipath_ud_send(struct ipath_qp *qp)
 {
-	struct ipath_wqe *wqe = ipath_wqe(qp, qp->s_current);
+	struct ipath_wqe *wqe = ipath_wqe(qp, qp->tx.sending);
 	enum ipath_step step;
 
 	if (!ipath_sq_has_work(qp))
@@ -153,9 +153,9 @@ enum ipath_step ipath_ud_send(struct ipath_qp *qp)
 
 	step = send_datagram(qp, wqe);
 	if (step == IPATH_UNREADABLE) {
-		ipath_sq_fail_locally(qp, qp->s_unreadable);
+		ipath_sq_fail_locally(qp, qp->tx.unreadable);
 	} else if (step == IPATH_STEPPED) {
-		qp->s_psn++;
+		qp->tx.psn++;
 		ipath_sq_finish(qp, IB_WC_SUCCESS);
 	}
 	return step;

@@ -108,7 +108,7 @@ static void send_refusal(const struct rmpp_exchange *exchange, u8 status)
 	send_mad(exchange, &mad);
 }
 
-static void send_ack(struct rmpp_transfer *transfer)
+static void rmpp_send_ack(struct rmpp_transfer *transfer)
 {
 	struct ib_vendor_mad mad;
 
@@ -160,7 +160,7 @@ static void free_data(struct rmpp_transfer *transfer)
 	transfer->size = 0;
 }
 
-static void forget(struct rmpp_transfer *transfer)
+static void rmpp_forget(struct rmpp_transfer *transfer)
 {
 	free_data(transfer);
 	transfer->exchange.engine->count--;
@@ -172,7 +172,7 @@ static void give_up(struct rmpp_transfer *transfer, u8 status)
 {
 	if (transfer->state != FINISHED)
 		send_refusal(&transfer->exchange, status);
-	forget(transfer);
+	rmpp_forget(transfer);
 }
 
 static bool same_exchange(const struct rmpp_exchange *a, const struct rmpp_exchange *b)
@@ -182,7 +182,7 @@ static bool same_exchange(const struct rmpp_exchange *a, const struct rmpp_excha
 	       a->peer.lid == b->peer.lid && a->peer.qpn == b->peer.qpn;
 }
 
-static struct rmpp_transfer *find(const struct rmpp_exchange *exchange)
+static struct rmpp_transfer *rmpp_find(const struct rmpp_exchange *exchange)
 {
 	struct rmpp_transfer *transfer;
 
@@ -203,7 +203,7 @@ static bool seems_finished(const struct rmpp_transfer *transfer)
 }
 
 /* Ends the oldest transfer that only lingers, or else the oldest that seems to. */
-static bool evict(struct rmpp_engine *engine, bool for_memory)
+static bool rmpp_evict(struct rmpp_engine *engine, bool for_memory)
 {
 	struct rmpp_transfer *transfer, *victim = NULL;
 
@@ -228,7 +228,7 @@ static bool alloc_data(struct rmpp_transfer *transfer, u32 size)
 	if (size > RMPP_MAX_BYTES)
 		return false;
 	while (engine->memory + size > RMPP_MAX_MEMORY)
-		if (!evict(engine, true))
+		if (!rmpp_evict(engine, true))
 			return false;
 	transfer->data = kvmalloc(size, GFP_KERNEL | __GFP_NOWARN);
 	if (!transfer->data)
@@ -238,12 +238,12 @@ static bool alloc_data(struct rmpp_transfer *transfer, u32 size)
 	return true;
 }
 
-static struct rmpp_transfer *create(const struct rmpp_exchange *exchange, u32 size, u64 now)
+static struct rmpp_transfer *rmpp_create(const struct rmpp_exchange *exchange, u32 size, u64 now)
 {
 	struct rmpp_engine *engine = exchange->engine;
 	struct rmpp_transfer *transfer;
 
-	if (engine->count == RMPP_MAX_TRANSFERS && !evict(engine, false))
+	if (engine->count == RMPP_MAX_TRANSFERS && !rmpp_evict(engine, false))
 		return NULL;
 	transfer = kzalloc_obj(*transfer, GFP_KERNEL | __GFP_NOWARN);
 	if (!transfer)
@@ -257,7 +257,7 @@ static struct rmpp_transfer *create(const struct rmpp_exchange *exchange, u32 si
 	engine->count++;
 	if (alloc_data(transfer, size))
 		return transfer;
-	forget(transfer);
+	rmpp_forget(transfer);
 	return NULL;
 }
 
@@ -299,7 +299,7 @@ static void receive_plain(const struct rmpp_exchange *exchange, const void *requ
 	}
 
 	/* The peer has begun no transfer that a STOP could end. */
-	transfer = create(exchange, length, now);
+	transfer = rmpp_create(exchange, length, now);
 	if (!transfer) {
 		send_plain(exchange, IB_MGMT_MAD_STATUS_BUSY, 0);
 		return;
@@ -309,7 +309,7 @@ static void receive_plain(const struct rmpp_exchange *exchange, const void *requ
 }
 
 /* From here on, a function that returns u8 returns the status to refuse with, or 0. */
-static u8 turn(struct rmpp_transfer *transfer, u64 now)
+static u8 rmpp_turn(struct rmpp_transfer *transfer, u64 now)
 {
 	struct rmpp_engine *engine = transfer->exchange.engine;
 	u32 length = 0;
@@ -323,7 +323,7 @@ static u8 turn(struct rmpp_transfer *transfer, u64 now)
 
 	transfer->state = TURNING;
 	expect_ack(transfer, now);
-	send_ack(transfer);
+	rmpp_send_ack(transfer);
 	return 0;
 }
 
@@ -340,7 +340,7 @@ static u8 start_receiving(const struct rmpp_exchange *exchange, const struct ib_
 		length = payload - count * CLASS_HEADER;
 	}
 
-	*transfer = create(exchange, length, now);
+	*transfer = rmpp_create(exchange, length, now);
 	if (!*transfer)
 		return IB_MGMT_RMPP_STATUS_RESX;
 	(*transfer)->in.count = count;
@@ -349,7 +349,7 @@ static u8 start_receiving(const struct rmpp_exchange *exchange, const struct ib_
 	return 0;
 }
 
-static u8 store(struct rmpp_transfer *transfer, const struct ib_vendor_mad *mad, u32 segment)
+static u8 rmpp_store(struct rmpp_transfer *transfer, const struct ib_vendor_mad *mad, u32 segment)
 {
 	bool last = mad->rmpp_hdr.rmpp_rtime_flags & IB_MGMT_RMPP_FLAG_LAST;
 	u32 offset = (segment - 1) * SEGMENT_BYTES, length = SEGMENT_BYTES;
@@ -385,25 +385,25 @@ static u8 receive_segment(struct rmpp_transfer *transfer, const struct ib_vendor
 	/* The peer has missed an ACK, unless its request was plain. */
 	if (transfer->state != RECEIVING || segment <= transfer->in.received) {
 		if (transfer->in.received)
-			send_ack(transfer);
+			rmpp_send_ack(transfer);
 		return 0;
 	}
 	if (segment > transfer->in.window ||
 	    (segment <= MAX_SEGMENTS && test_bit(segment - 1, transfer->in.present)))
 		return 0;
 
-	status = store(transfer, mad, segment);
+	status = rmpp_store(transfer, mad, segment);
 	if (status)
 		return status;
 	if (transfer->in.received == transfer->in.count)
-		return turn(transfer, now);
+		return rmpp_turn(transfer, now);
 	/* Slide the window before the peer has used it up. */
 	if (transfer->in.window - transfer->in.received <= RMPP_WINDOW / 2)
-		send_ack(transfer);
+		rmpp_send_ack(transfer);
 	return 0;
 }
 
-static void finish(struct rmpp_transfer *transfer, u64 now)
+static void rmpp_finish(struct rmpp_transfer *transfer, u64 now)
 {
 	free_data(transfer);
 	transfer->state = FINISHED;
@@ -433,7 +433,7 @@ static u8 receive_ack(struct rmpp_transfer *transfer, const struct ib_rmpp_hdr *
 	transfer->out.acked = segment;
 	transfer->out.window = window;
 	if (segment == transfer->out.count)
-		finish(transfer, now);
+		rmpp_finish(transfer, now);
 	else
 		send_window(transfer, transfer->out.probed ? segment : transfer->out.sent, now);
 	return 0;
@@ -475,7 +475,7 @@ void ipath_rmpp_receive(struct rmpp_engine *engine, const struct rmpp_peer *peer
 			const struct ib_vendor_mad *mad, u64 now)
 {
 	struct rmpp_exchange exchange = { .engine = engine, .peer = *peer, .header = mad->mad_hdr };
-	struct rmpp_transfer *transfer = find(&exchange);
+	struct rmpp_transfer *transfer = rmpp_find(&exchange);
 	const struct ib_rmpp_hdr *rmpp = &mad->rmpp_hdr;
 	u8 status;
 
@@ -497,22 +497,22 @@ void ipath_rmpp_receive(struct rmpp_engine *engine, const struct rmpp_peer *peer
 		else if (rmpp->rmpp_type == IB_MGMT_RMPP_TYPE_ACK)
 			status = receive_ack(transfer, rmpp, now);
 		else
-			forget(transfer);
+			rmpp_forget(transfer);
 	}
 
 	if (status) {
 		send_refusal(&exchange, status);
 		if (transfer)
-			forget(transfer);
+			rmpp_forget(transfer);
 	}
 }
 
-static void retry(struct rmpp_transfer *transfer, u64 now)
+static void rmpp_retry(struct rmpp_transfer *transfer, u64 now)
 {
 	transfer->out.retries++;
 	transfer->out.retry_time = now + RMPP_ACK_MSECS;
 	if (transfer->state == TURNING)
-		send_ack(transfer);
+		rmpp_send_ack(transfer);
 	else
 		send_window(transfer, transfer->out.acked, now);
 }
@@ -522,7 +522,7 @@ static void retry(struct rmpp_transfer *transfer, u64 now)
  * timeout. But until it has the whole answer it acknowledges a duplicate, and so
  * tells how far it has got; receive_ack() goes on from there.
  */
-static void probe(struct rmpp_transfer *transfer, u64 now)
+static void rmpp_probe(struct rmpp_transfer *transfer, u64 now)
 {
 	transfer->out.probed = true;
 	transfer->out.probe_time = now + RMPP_PROBE_MSECS;
@@ -543,9 +543,9 @@ static u64 run_timers(struct rmpp_transfer *transfer, u64 now)
 	}
 
 	if (timed_out)
-		retry(transfer, now);
+		rmpp_retry(transfer, now);
 	if (now >= transfer->out.probe_time)
-		probe(transfer, now);
+		rmpp_probe(transfer, now);
 	return min3(transfer->end, transfer->out.retry_time, transfer->out.probe_time);
 }
 

@@ -8,7 +8,7 @@
 #include "iba7322.h"
 
 /* Well within the retries of a QP with the usual ACK timeout. */
-#define PATROL_INTERVAL	(HZ / 4)
+#define POLL_INTERVAL	(HZ / 4)
 
 /* An error that comes back more often is there to stay. */
 #define THAWS_A_SECOND	100
@@ -42,7 +42,7 @@ out:
 	mutex_unlock(&health->mutex);
 }
 
-static void report(struct work_struct *work)
+static void report_errors(struct work_struct *work)
 {
 	struct ipath_chip *chip = container_of(work, struct ipath_chip, health.report);
 	unsigned int i;
@@ -71,7 +71,7 @@ static u64 read_faults(struct ipath_chip *chip)
 	return chip_read(chip, REG_FAULT_STATUS) & chip->health.watched;
 }
 
-static bool thaw(struct ipath_chip *chip, u64 faults)
+static bool thaw_chip(struct ipath_chip *chip, u64 faults)
 {
 	if (chip->health.failed || (faults & ~RECOVERABLE) || !__ratelimit(&chip->health.thaws))
 		return false;
@@ -86,7 +86,7 @@ static bool thaw(struct ipath_chip *chip, u64 faults)
 	return true;
 }
 
-static void examine(struct work_struct *work)
+static void examine_errors(struct work_struct *work)
 {
 	struct ipath_chip *chip = container_of(work, struct ipath_chip, health.examination);
 	unsigned int i;
@@ -95,7 +95,7 @@ static void examine(struct work_struct *work)
 
 	mutex_lock(&chip->health.mutex);
 	faults = read_faults(chip);
-	thawed = thaw(chip, faults);
+	thawed = thaw_chip(chip, faults);
 	mutex_unlock(&chip->health.mutex);
 
 	if (!check_presence(chip))
@@ -118,25 +118,25 @@ void ipath_health_alert(struct ipath_chip *chip)
 	queue_work(chip->workqueue, &chip->health.examination);
 }
 
-static void patrol(struct work_struct *work)
+static void poll_health(struct work_struct *work)
 {
-	struct ipath_chip *chip = container_of(work, struct ipath_chip, health.patrol.work);
+	struct ipath_chip *chip = container_of(work, struct ipath_chip, health.poll.work);
 
 	if (!check_presence(chip))
 		return;
 	/* These have the chip repeat each interrupt that is still pending: INTx, and MSI-X. */
 	chip_write(chip, REG_IRQ_CLEAR, 0);
 	chip_write(chip, REG_IRQ_SENT, U64_MAX);
-	queue_delayed_work(chip->workqueue, &chip->health.patrol, PATROL_INTERVAL);
+	queue_delayed_work(chip->workqueue, &chip->health.poll, POLL_INTERVAL);
 }
 
 void ipath_health_init(struct ipath_chip *chip)
 {
 	mutex_init(&chip->health.mutex);
 	ratelimit_state_init(&chip->health.thaws, HZ, THAWS_A_SECOND);
-	INIT_WORK(&chip->health.examination, examine);
-	INIT_WORK(&chip->health.report, report);
-	INIT_DELAYED_WORK(&chip->health.patrol, patrol);
+	INIT_WORK(&chip->health.examination, examine_errors);
+	INIT_WORK(&chip->health.report, report_errors);
+	INIT_DELAYED_WORK(&chip->health.poll, poll_health);
 	chip->health.watched = FAULTS_WATCHED & ~(chip->port_count == 1 ? FAULT_SDMA_READ_2 : 0);
 }
 
@@ -150,13 +150,13 @@ void ipath_health_prepare(struct ipath_chip *chip)
 
 void ipath_health_start(struct ipath_chip *chip)
 {
-	queue_delayed_work(chip->workqueue, &chip->health.patrol, PATROL_INTERVAL);
+	queue_delayed_work(chip->workqueue, &chip->health.poll, POLL_INTERVAL);
 }
 
 /* The engines and the interrupts have stopped. */
 void ipath_health_stop(struct ipath_chip *chip)
 {
-	cancel_delayed_work_sync(&chip->health.patrol);
+	cancel_delayed_work_sync(&chip->health.poll);
 	cancel_work_sync(&chip->health.examination);
 	cancel_work_sync(&chip->health.report);
 }

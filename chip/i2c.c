@@ -89,7 +89,7 @@ static bool call_device(struct bus *bus, u8 device)
  * Nine clocks end any transfer that was cut short. The start and stop that
  * follow share one high clock, or some modules hold the data line for good.
  */
-static bool begin(struct bus *bus, u8 device, u8 address)
+static bool i2c_begin(struct bus *bus, u8 device, u8 address)
 {
 	unsigned int i;
 
@@ -106,7 +106,7 @@ static bool begin(struct bus *bus, u8 device, u8 address)
 	return call_device(bus, device) && put_byte(bus, address);
 }
 
-static int end(struct bus *bus, bool answered)
+static int i2c_end(struct bus *bus, bool answered)
 {
 	set_pins(bus, 0);
 	set_pins(bus, PIN_CLOCK);
@@ -118,7 +118,7 @@ static int end(struct bus *bus, bool answered)
 int ipath_i2c_read(struct ipath_chip *chip, u8 device, u8 address, void *data, unsigned int count)
 {
 	struct bus bus = { .chip = chip };
-	bool answered = begin(&bus, device, address) && call_device(&bus, device | DEVICE_READ);
+	bool answered = i2c_begin(&bus, device, address) && call_device(&bus, device | DEVICE_READ);
 	u8 *bytes = data;
 	unsigned int i;
 
@@ -126,12 +126,12 @@ int ipath_i2c_read(struct ipath_chip *chip, u8 device, u8 address, void *data, u
 		bytes[i] = get_byte(&bus, i == count - 1);
 		cond_resched();
 	}
-	return end(&bus, answered);
+	return i2c_end(&bus, answered);
 }
 
 int ipath_i2c_write(struct ipath_chip *chip, u8 device, u8 address, u8 byte)
 {
 	struct bus bus = { .chip = chip };
 
-	return end(&bus, begin(&bus, device, address) && put_byte(&bus, byte));
+	return i2c_end(&bus, i2c_begin(&bus, device, address) && put_byte(&bus, byte));
 }

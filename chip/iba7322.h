@@ -189,7 +189,7 @@ struct ipath_health {
 	struct ratelimit_state thaws;
 	struct work_struct examination;
 	struct work_struct report;
-	struct delayed_work patrol;
+	struct delayed_work poll;
 };
 
 /* A receive context or an SDMA engine, as a source of interrupts. */

@@ -31,7 +31,7 @@ static const struct {
 	[15] = { "QLE7342-TEST", 2 },
 };
 
-static int attach(struct ipath_chip *chip)
+static int attach_pci(struct ipath_chip *chip)
 {
 	struct pci_dev *pdev = chip->pdev;
 	int err;
@@ -51,7 +51,7 @@ static int attach(struct ipath_chip *chip)
 	return ipath_pcie_map(chip);
 }
 
-static int identify(struct ipath_chip *chip, struct ipath_chip_info *info)
+static int identify_chip(struct ipath_chip *chip, struct ipath_chip_info *info)
 {
 	u64 revision = chip_read(chip, REG_REVISION);
 	unsigned int board = FIELD_GET(REVISION_BOARD, revision);
@@ -112,13 +112,13 @@ static int init_parts(struct ipath_chip *chip)
 	return ipath_pio_init(chip);
 }
 
-static void silence(struct ipath_chip *chip)
+static void silence_chip(struct ipath_chip *chip)
 {
 	chip_write(chip, REG_IRQ_ENABLE, 0);
 	ipath_pins_prepare(chip);
 }
 
-static int prepare(struct ipath_chip *chip)
+static int prepare_chip(struct ipath_chip *chip)
 {
 	unsigned int i;
 	int err;
@@ -139,7 +139,7 @@ static int bring_up(struct ipath_chip *chip, struct ipath_chip_info *info)
 {
 	int err;
 
-	silence(chip);
+	silence_chip(chip);
 	err = ipath_eeprom_read(chip, info);
 	if (err)
 		return err;
@@ -147,7 +147,7 @@ static int bring_up(struct ipath_chip *chip, struct ipath_chip_info *info)
 		 info->board, info->revision, (int)strlen(info->serial), info->serial, info->guid);
 
 	chip->guid = info->guid;
-	return init_parts(chip) ?: prepare(chip);
+	return init_parts(chip) ?: prepare_chip(chip);
 }
 
 /* Leaves the chip quiet: no link, no interrupt and no DMA. */
@@ -170,7 +170,8 @@ struct ipath_chip *ipath_chip_create(struct pci_dev *pdev, struct ipath_chip_inf
 	if (!chip->workqueue)
 		return ERR_PTR(-ENOMEM);
 
-	err = attach(chip) ?: identify(chip, info) ?: check_chip(chip) ?: bring_up(chip, info);
+	err = attach_pci(chip) ?: identify_chip(chip, info) ?: check_chip(chip) ?:
+	      bring_up(chip, info);
 	if (err) {
 		ipath_chip_destroy(chip);
 		return ERR_PTR(err);
@@ -242,7 +243,7 @@ void ipath_chip_suspend(struct ipath_chip *chip)
 		ipath_counters_save(&chip->ports[i]);
 }
 
-static int wake(struct ipath_chip *chip)
+static int wake_chip(struct ipath_chip *chip)
 {
 	unsigned int i;
 	int err;
@@ -258,14 +259,14 @@ static int wake(struct ipath_chip *chip)
 
 	for (i = 0; i < chip->port_count; i++)
 		ipath_counters_restore(&chip->ports[i]);
-	silence(chip);
-	return prepare(chip) ?: ipath_chip_start(chip, chip->dev);
+	silence_chip(chip);
+	return prepare_chip(chip) ?: ipath_chip_start(chip, chip->dev);
 }
 
 /* Leaves the chip as ipath_chip_start() does, or else failed. One that had failed stays so. */
 void ipath_chip_resume(struct ipath_chip *chip)
 {
-	if (!chip_has_failed(chip) && wake(chip))
+	if (!chip_has_failed(chip) && wake_chip(chip))
 		ipath_chip_abandon(chip, "it is not back from its suspend");
 }
 

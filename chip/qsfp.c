@@ -72,7 +72,7 @@ static int read_module(struct ipath_chip_port *port, struct ipath_cable *cable)
 }
 
 /* A wrong checksum is common in cables that work, so it is only reported. */
-static void describe(struct ipath_chip_port *port, const struct ipath_cable *cable)
+static void describe_cable(struct ipath_chip_port *port, const struct ipath_cable *cable)
 {
 	const u8 *bytes = (const u8 *)cable;
 	unsigned int i;
@@ -108,7 +108,7 @@ static void forget_module(struct ipath_cage *cage)
 	cage->resets = 0;
 }
 
-static void tune(struct ipath_chip_port *port)
+static void tune_cable(struct ipath_chip_port *port)
 {
 	struct ipath_cage *cage = &port->cage;
 	struct ipath_tuning tuning;
@@ -130,7 +130,7 @@ static void take_module(struct ipath_chip_port *port)
 
 	cage->known = !read_module(port, &cage->cable);
 	if (cage->known)
-		describe(port, &cage->cable);
+		describe_cable(port, &cage->cable);
 	else if (!cage->resets)
 		dev_info(&port->chip->pdev->dev, "port %u: the cable does not say what it is\n",
 			 port->index + 1);
@@ -139,7 +139,7 @@ static void take_module(struct ipath_chip_port *port)
 	    (!cage->resets || (cage->resets < MOST_RESETS && !ipath_training_is_up(port))))
 		reset_module(port);
 	if (cage->known || !cage->occupied)
-		tune(port);
+		tune_cable(port);
 }
 
 /* Returns whether the module is to be read now. If later, the work has been queued. */
@@ -212,7 +212,7 @@ void ipath_cable_set_override(struct ipath_chip *chip, unsigned int port, u8 los
 	mutex_lock(&cage->mutex);
 	WRITE_ONCE(cage->loss_override, loss_db);
 	if (cage->occupied && !chip_has_failed(chip))
-		tune(&chip->ports[port]);
+		tune_cable(&chip->ports[port]);
 	mutex_unlock(&cage->mutex);
 }
 

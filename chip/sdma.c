@@ -88,8 +88,8 @@ static bool map_slot(struct ipath_sdma *sdma, struct ipath_sdma_slot *slot,
 }
 
 /* Returns the offset in the send buffer at which the next piece goes. */
-static __always_inline u32 describe(struct ipath_sdma *sdma, dma_addr_t address, u32 bytes,
-				    u32 offset, u32 total)
+static __always_inline u32 write_descriptor(struct ipath_sdma *sdma, dma_addr_t address, u32 bytes,
+					    u32 offset, u32 total)
 {
 	__le64 *descriptor = sdma->ring->descriptors[sdma->tail];
 	u64 word = (total > SMALL_BUFFER_BYTES - sizeof(__le64) ? DESC_LARGE : 0) |
@@ -131,12 +131,12 @@ static __always_inline void describe_packet(struct ipath_sdma *sdma, struct ipat
 	bool bounce = total != offset && !slot->mappings;
 	unsigned int i;
 
-	describe(sdma, slot->header_address, offset, 0, total);
+	write_descriptor(sdma, slot->header_address, offset, 0, total);
 	if (bounce)
-		describe(sdma, slot->bounce_address, total - offset, offset, total);
+		write_descriptor(sdma, slot->bounce_address, total - offset, offset, total);
 	for (i = 0; i < slot->mappings; i++)
-		offset = describe(sdma, slot->pieces[i].address, slot->pieces[i].bytes, offset,
-				  total);
+		offset = write_descriptor(sdma, slot->pieces[i].address, slot->pieces[i].bytes,
+					  offset, total);
 	slot->descriptors = 1 + bounce + slot->mappings;
 }
 
@@ -339,7 +339,7 @@ void ipath_sdma_launch(struct ipath_chip *chip, unsigned int port)
 }
 
 /* Frees the packets that lie wholly within the next @descriptors. */
-static bool finish(struct ipath_sdma *sdma, unsigned int descriptors, u64 limit)
+static bool sdma_finish(struct ipath_sdma *sdma, unsigned int descriptors, u64 limit)
 {
 	u64 finished;
 
@@ -387,7 +387,7 @@ static bool finish_reported(struct ipath_sdma *sdma)
 
 	if (read < 0 && sdma->finished != sdma->launched)
 		read = progress_of(sdma, ipath_sdma_read_head(sdma));
-	return read >= 0 && finish(sdma, read, sdma->launched);
+	return read >= 0 && sdma_finish(sdma, read, sdma->launched);
 }
 
 /*
@@ -449,7 +449,7 @@ void ipath_sdma_empty(struct ipath_sdma *sdma, enum ipath_sdma_state state,
 		      enum ipath_sdma_flow flow)
 {
 	spin_lock_irq(&sdma->lock);
-	finish(sdma, SDMA_DESCRIPTORS, sdma->queued);
+	sdma_finish(sdma, SDMA_DESCRIPTORS, sdma->queued);
 	note_halt(sdma, state, flow);
 	spin_unlock_irq(&sdma->lock);
 	announce_restart(sdma);
@@ -474,7 +474,7 @@ void ipath_sdma_refill(struct ipath_sdma *sdma, unsigned int before, unsigned in
 	u64 packet;
 
 	spin_lock_irq(&sdma->lock);
-	finish(sdma, max(progress_of(sdma, after ?: before), 0), sdma->launched);
+	sdma_finish(sdma, max(progress_of(sdma, after ?: before), 0), sdma->launched);
 	spin_unlock_irq(&sdma->lock);
 
 	/* While the engine restarts, nobody else adds or frees a packet. */
@@ -493,7 +493,7 @@ void ipath_sdma_refill(struct ipath_sdma *sdma, unsigned int before, unsigned in
 			flag_newest(sdma, DESC_REPORT);
 		}
 	}
-	finish(sdma, 0, sdma->launched);
+	sdma_finish(sdma, 0, sdma->launched);
 	if (sdma->finished != sdma->queued)
 		ring_doorbell(sdma, true);
 	spin_unlock_irq(&sdma->lock);
@@ -580,7 +580,7 @@ bool ipath_sdma_done(struct ipath_chip *chip, u64 ticket)
 {
 	struct ipath_sdma *sdma = engine_of(chip, ipath_ticket_port(ticket));
 
-	/* Pairs with the release in finish(). */
+	/* Pairs with the release in sdma_finish(). */
 	return smp_load_acquire(&sdma->finished) >= packets_of(ticket);
 }
 

@@ -27,13 +27,13 @@ static unsigned int first_buffer(const struct ipath_sdma *sdma)
 	return SMALL_BUFFERS + sdma->port * ipath_sdma_buffers(sdma);
 }
 
-static void control(struct ipath_sdma *sdma, u64 clear, u64 set)
+static void sdma_control(struct ipath_sdma *sdma, u64 clear, u64 set)
 {
 	ipath_port_send_control(&sdma->chip->ports[sdma->port], clear, set);
 }
 
 /* After an error the card has lost its reach, so the packets' pages can be released. */
-static int await(struct ipath_sdma *sdma, struct completion *step, const char *complaint)
+static int sdma_await(struct ipath_sdma *sdma, struct completion *step, const char *complaint)
 {
 	struct ipath_chip *chip = sdma->chip;
 
@@ -47,7 +47,7 @@ static int await(struct ipath_sdma *sdma, struct completion *step, const char *c
 /* Without PORT_SEND_DISCARD the send buffers keep their packets, but the halt may need credits. */
 static bool halt_gently(struct ipath_sdma *sdma)
 {
-	control(sdma, 0, PORT_SEND_SDMA_HALT);
+	sdma_control(sdma, 0, PORT_SEND_SDMA_HALT);
 	chip_flush(sdma->chip);
 	return wait_for_completion_timeout(&sdma->halted, GENTLE_HALT_TIMEOUT);
 }
@@ -64,21 +64,21 @@ static int halt_engine(struct ipath_sdma *sdma, bool gently)
 
 	/* A fault has halted the engine already, and completed @halted. */
 	if (!gently || !halt_gently(sdma)) {
-		control(sdma, PORT_SEND_ON, 0);
-		control(sdma, 0, PORT_SEND_SDMA_IRQ | PORT_SEND_SDMA_HALT | PORT_SEND_DISCARD);
-		control(sdma, 0, PORT_SEND_ON);
-		err = await(sdma, &sdma->halted, "an SDMA engine does not halt");
+		sdma_control(sdma, PORT_SEND_ON, 0);
+		sdma_control(sdma, 0, PORT_SEND_SDMA_IRQ | PORT_SEND_SDMA_HALT | PORT_SEND_DISCARD);
+		sdma_control(sdma, 0, PORT_SEND_ON);
+		err = sdma_await(sdma, &sdma->halted, "an SDMA engine does not halt");
 	}
 
 	/* An engine may have to stay enabled until it has halted. */
-	control(sdma, PORT_SEND_SDMA_ON, 0);
+	sdma_control(sdma, PORT_SEND_SDMA_ON, 0);
 
 	for (i = 0; i < ipath_sdma_buffers(sdma); i++)
 		ipath_pio_disarm(sdma->chip, first_buffer(sdma) + i);
 	/* Disarming need not reach a packet that has been launched. */
 	if (!gently)
-		control(sdma, PORT_SEND_ABORT, PORT_SEND_DRAIN);
-	control(sdma, PORT_SEND_DISCARD | PORT_SEND_DRAIN, 0);
+		sdma_control(sdma, PORT_SEND_ABORT, PORT_SEND_DRAIN);
+	sdma_control(sdma, PORT_SEND_DISCARD | PORT_SEND_DRAIN, 0);
 	chip_flush(sdma->chip);
 	return err;
 }
@@ -103,22 +103,22 @@ static int run_engine(struct ipath_sdma *sdma)
 	chip_write(chip, port_reg(sdma->port, PORT_SDMA_TAIL), 0);
 
 	forget_halts(sdma);
-	control(sdma, 0, PORT_SEND_SDMA_CLEAN);
+	sdma_control(sdma, 0, PORT_SEND_SDMA_CLEAN);
 	/* The bit may have to be held until then. */
-	err = await(sdma, &sdma->cleaned, "an SDMA engine does not clean up");
+	err = sdma_await(sdma, &sdma->cleaned, "an SDMA engine does not clean up");
 	/* A halt may end the clean-up, or be a late word of the step before. */
 	if (!err && completion_done(&sdma->halted))
 		fsleep(CLEANUP_MS * USEC_PER_MSEC);
-	control(sdma, PORT_SEND_SDMA_CLEAN, 0);
+	sdma_control(sdma, PORT_SEND_SDMA_CLEAN, 0);
 	if (err)
 		return err;
 
-	control(sdma, PORT_SEND_SDMA_HALT, PORT_SEND_SDMA_ON);
+	sdma_control(sdma, PORT_SEND_SDMA_HALT, PORT_SEND_SDMA_ON);
 	forget_halts(sdma);
 	return 0;
 }
 
-static int restart(struct ipath_sdma *sdma, enum ipath_sdma_flow flow)
+static int sdma_restart(struct ipath_sdma *sdma, enum ipath_sdma_flow flow)
 {
 	int err = halt_engine(sdma, false) ?: run_engine(sdma);
 
@@ -134,11 +134,11 @@ void ipath_sdma_discard(struct ipath_chip *chip, unsigned int port)
 
 	mutex_lock(&sdma->mutex);
 	if (sdma->state == SDMA_RUNNING)
-		restart(sdma, SDMA_FLOWING);
+		sdma_restart(sdma, SDMA_FLOWING);
 	mutex_unlock(&sdma->mutex);
 }
 
-static void recover(struct work_struct *work)
+static void sdma_recover(struct work_struct *work)
 {
 	struct ipath_sdma *sdma = container_of(work, struct ipath_sdma, recovery);
 
@@ -213,7 +213,7 @@ void ipath_sdma_watch(struct ipath_sdma *sdma)
 	}
 }
 
-static void watchdog(struct work_struct *work)
+static void sdma_watchdog(struct work_struct *work)
 {
 	struct ipath_sdma *sdma = container_of(work, struct ipath_sdma, watchdog.work);
 	unsigned long due;
@@ -235,7 +235,7 @@ static void watchdog(struct work_struct *work)
 		return;
 	mutex_lock(&sdma->mutex);
 	if (sdma->state == SDMA_RUNNING)
-		restart(sdma, SDMA_STALLED);
+		sdma_restart(sdma, SDMA_STALLED);
 	mutex_unlock(&sdma->mutex);
 }
 
@@ -270,7 +270,7 @@ int ipath_sdma_start(struct ipath_sdma *sdma)
 
 	mutex_lock(&sdma->mutex);
 	sdma->watching = false;
-	err = restart(sdma, SDMA_FLOWING);
+	err = sdma_restart(sdma, SDMA_FLOWING);
 	mutex_unlock(&sdma->mutex);
 	return err;
 }
@@ -297,8 +297,8 @@ int ipath_sdma_init(struct ipath_chip_port *port)
 	mutex_init(&sdma->mutex);
 	init_completion(&sdma->halted);
 	init_completion(&sdma->cleaned);
-	INIT_WORK(&sdma->recovery, recover);
-	INIT_DELAYED_WORK(&sdma->watchdog, watchdog);
+	INIT_WORK(&sdma->recovery, sdma_recover);
+	INIT_DELAYED_WORK(&sdma->watchdog, sdma_watchdog);
 
 	sdma->ring = dmam_alloc_coherent(dev, sizeof(*sdma->ring), &sdma->ring_address, GFP_KERNEL);
 	if (!sdma->ring)

@@ -103,14 +103,15 @@ static int await_ready(struct ipath_chip *chip)
 	return -ETIMEDOUT;
 }
 
-static int transfer(struct ipath_chip *chip, u64 request)
+static int serdes_transfer(struct ipath_chip *chip, u64 request)
 {
 	chip_write(chip, REG_SERDES_TRANSFER, request);
 	return await_ready(chip);
 }
 
 /* Changes the bits in @mask, if any. Returns what the register held, or an error. */
-static int modify(struct ipath_chip_port *port, unsigned int unit, u8 reg, u16 mask, u16 value)
+static int serdes_modify(struct ipath_chip_port *port, unsigned int unit, u8 reg, u16 mask,
+			 u16 value)
 {
 	u64 address = FIELD_PREP(TRANSFER_REGISTER, unit * UNIT_REGISTERS + reg);
 	struct ipath_chip *chip = port->chip;
@@ -119,11 +120,11 @@ static int modify(struct ipath_chip_port *port, unsigned int unit, u8 reg, u16 m
 
 	mutex_lock(&chip->serdes_mutex);
 	chip_write(chip, REG_SERDES_SELECT, SELECT_PORT(port->index));
-	err = await_ready(chip) ?: transfer(chip, address);
+	err = await_ready(chip) ?: serdes_transfer(chip, address);
 	/* A bridge may split a read, so the data that came with the ready bit can be stale. */
 	old = FIELD_GET(TRANSFER_DATA, chip_read(chip, REG_SERDES_TRANSFER));
 	if (!err && mask)
-		err = transfer(chip, address | TRANSFER_WRITE |
+		err = serdes_transfer(chip, address | TRANSFER_WRITE |
 				     FIELD_PREP(TRANSFER_DATA, (old & ~mask) | value));
 	chip_write(chip, REG_SERDES_SELECT, 0);
 	mutex_unlock(&chip->serdes_mutex);
@@ -136,8 +137,8 @@ static int take_step(struct ipath_chip_port *port, const struct step *step)
 	int ret;
 
 	for_each_set_bit(unit, &units, ALL_UNITS) {
-		ret = modify(port, unit, step->reg, GENMASK(step->high, step->low),
-			     step->value << step->low);
+		ret = serdes_modify(port, unit, step->reg, GENMASK(step->high, step->low),
+				    step->value << step->low);
 		if (ret < 0)
 			return ret;
 	}
@@ -150,7 +151,7 @@ static void wait_ms(unsigned int ms)
 }
 
 /* The ports go in step, and share the waits. */
-static int follow(struct ipath_chip *chip, const struct step *step)
+static int serdes_follow(struct ipath_chip *chip, const struct step *step)
 {
 	unsigned int i;
 	int err;
@@ -172,7 +173,7 @@ static bool lanes_show(struct ipath_chip_port *port, u16 mask, u16 wanted)
 	unsigned long unit, units = LANE_UNITS;
 
 	for_each_set_bit(unit, &units, ALL_UNITS) {
-		int value = modify(port, unit, LANE_CALIBRATION, 0, 0);
+		int value = serdes_modify(port, unit, LANE_CALIBRATION, 0, 0);
 
 		if (value < 0 || (value & mask) != wanted)
 			return false;
@@ -234,18 +235,18 @@ static int run_recipe(struct ipath_chip *chip)
 	unsigned int i;
 	int err;
 
-	err = follow(chip, reset_receivers);
+	err = serdes_follow(chip, reset_receivers);
 	if (err)
 		return err;
 	for (i = 0; i < chip->port_count; i++)
 		ipath_serdes_detect_loss(&chip->ports[i], true);
 
-	err = follow(chip, start_calibration);
+	err = serdes_follow(chip, start_calibration);
 	if (err)
 		return err;
 	await_calibration(chip);
 
-	err = follow(chip, start_loops);
+	err = serdes_follow(chip, start_loops);
 	if (err)
 		return err;
 	for (i = 0; i < chip->port_count; i++) {
@@ -253,7 +254,7 @@ static int run_recipe(struct ipath_chip *chip)
 		port_write(&chip->ports[i], PORT_ADAPTATION(1), 0);
 		ipath_serdes_adapt(&chip->ports[i], true);
 	}
-	return follow(chip, finish);
+	return serdes_follow(chip, finish);
 }
 
 /* The links are in reset. This takes a quarter of a second. */

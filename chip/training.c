@@ -71,7 +71,7 @@ static void count_drop(struct ipath_chip_port *port)
 	training->drops_at_up = drops;
 }
 
-static void command(struct ipath_chip_port *port, u8 state, u8 physical)
+static void link_command(struct ipath_chip_port *port, u8 state, u8 physical)
 {
 	if (physical || state == LINK_DOWN)
 		count_errors(port, false);
@@ -95,7 +95,7 @@ void ipath_training_command(struct ipath_chip_port *port, u8 state, u8 physical)
 	if (physical)
 		training->wanted = physical;
 	if (!training->stopped)
-		command(port, state, physical);
+		link_command(port, state, physical);
 	mutex_unlock(&training->mutex);
 }
 
@@ -118,7 +118,7 @@ static void timer_work(struct work_struct *work)
 	    ipath_work_is_due(port->chip->workqueue, &training->timer, training->due)) {
 		if (training->resting) {
 			training->resting = false;
-			command(port, LINK_DOWN, training->wanted);
+			link_command(port, LINK_DOWN, training->wanted);
 		} else if (is_in(training->status, TRAINING_UP) &&
 			   (training->status & LINK_IS_QDR)) {
 			ipath_serdes_adapt(port, false);
@@ -137,7 +137,7 @@ static void went_down(struct ipath_chip_port *port)
 
 	/* A disable may not outlast the reset, so it is repeated. */
 	if (is_held_down(&port->training))
-		command(port, 0, LINK_DISABLE);
+		link_command(port, 0, LINK_DISABLE);
 	else
 		reset_coding(port);
 	ipath_qsfp_check(port);
@@ -165,7 +165,7 @@ u32 ipath_training_count(struct ipath_chip_port *port, enum ipath_link_counter c
 	return count;
 }
 
-static void follow(struct ipath_chip_port *port, u64 before, u64 status)
+static void training_follow(struct ipath_chip_port *port, u64 before, u64 status)
 {
 	bool was_up = is_in(before, TRAINING_UP), up = is_in(status, TRAINING_UP);
 	unsigned int state = FIELD_GET(LINK_STATE, status);
@@ -192,7 +192,7 @@ static void follow(struct ipath_chip_port *port, u64 before, u64 status)
 	ipath_pins_light(port, up, up && state >= STATE_ACTIVE);
 }
 
-static u64 look(struct ipath_chip_port *port)
+static u64 training_look(struct ipath_chip_port *port)
 {
 	struct ipath_training *training = &port->training;
 	u64 before = training->status, status = port_read(port, PORT_LINK_STATUS);
@@ -209,7 +209,7 @@ static u64 look(struct ipath_chip_port *port)
 
 	training->status = status;
 	if ((status ^ before) & STATUS_FIELDS)
-		follow(port, before, status);
+		training_follow(port, before, status);
 	return status;
 }
 
@@ -219,7 +219,7 @@ u64 ipath_training_look(struct ipath_chip_port *port)
 	u64 status;
 
 	mutex_lock(&port->training.mutex);
-	status = look(port);
+	status = training_look(port);
 	mutex_unlock(&port->training.mutex);
 	return status;
 }
@@ -235,7 +235,7 @@ static void watch_for_chase(struct ipath_chip_port *port, u64 status)
 	} else if (ktime_ms_delta(ktime_get(), training->chasing_since) > CHASE_MS) {
 		training->chasing_since = 0;
 		training->resting = true;
-		command(port, LINK_DOWN, LINK_DISABLE);
+		link_command(port, LINK_DOWN, LINK_DISABLE);
 		chip_flush(port->chip);
 		start_timer(port, REST_MS);
 	}
@@ -248,13 +248,13 @@ void ipath_training_changed(struct ipath_chip_port *port)
 	u64 status;
 
 	mutex_lock(&training->mutex);
-	status = look(port);
+	status = training_look(port);
 	if (!training->stopped && !(port->link & LINK_FEWER_IRQS)) {
 		port->link |= LINK_FEWER_IRQS;
 		write_link(port, port->link);
 	}
 	if (is_held_down(training) && !is_in(status, TRAINING_DISABLED))
-		command(port, 0, LINK_DISABLE);
+		link_command(port, 0, LINK_DISABLE);
 	else
 		watch_for_chase(port, status);
 	mutex_unlock(&training->mutex);
@@ -278,7 +278,7 @@ void ipath_training_cable(struct ipath_chip_port *port, const struct ipath_tunin
 	if (tuning)
 		ipath_serdes_tune(port, tuning);
 	if (training->tuned != was_tuned && !training->stopped)
-		command(port, 0, training->wanted);
+		link_command(port, 0, training->wanted);
 
 	/* A link that is up has trained on the earlier settings. */
 	status = training->status;
@@ -321,7 +321,7 @@ void ipath_training_stop(struct ipath_chip_port *port)
 	mutex_lock(&training->mutex);
 	training->stopped = true;
 	ipath_pins_light(port, false, false);
-	command(port, 0, LINK_DISABLE);
+	link_command(port, 0, LINK_DISABLE);
 	port->link &= ~LINK_ON;
 	reset_coding(port);
 	mutex_unlock(&training->mutex);

@@ -109,7 +109,7 @@ static bool is_one_of(const struct ipath_cable *cable, unsigned long technologie
 	return technologies & BIT(cable->technology >> 4);
 }
 
-static unsigned int loss(const struct ipath_cable *cable, unsigned int speed)
+static unsigned int cable_loss(const struct ipath_cable *cable, unsigned int speed)
 {
 	if (!cable || is_one_of(cable, RETIMES_OUR_SIGNAL))
 		return LEAST_DB;
@@ -133,7 +133,7 @@ void ipath_tuning_choose(const struct ipath_cable *cable, u8 loss_override,
 
 	for (speed = 0; speed < ARRAY_SIZE(tuning->emphasis); speed++)
 		tuning->emphasis[speed] = known ? known->emphasis[speed] :
-			ipath_tuning_for_loss(speed, loss_override ?: loss(cable, speed));
+			ipath_tuning_for_loss(speed, loss_override ?: cable_loss(cable, speed));
 
 	if (cable && is_one_of(cable, RETIMES_THEIR_SIGNAL))
 		tuning->equaliser = EQUALISER_NONE;

@@ -99,7 +99,7 @@ static void read_log(struct ipath_congestion *cc, struct cc_mad *mad)
 }
 
 /* A level that the map leaves out is off, and keeps its values. */
-static void setting(struct ipath_congestion *cc, struct cc_mad *mad, bool set)
+static void cca_setting(struct ipath_congestion *cc, struct cc_mad *mad, bool set)
 {
 	unsigned long on = be16_to_cpu(mad->setting.levels_on);
 	unsigned int sl;
@@ -135,7 +135,7 @@ static int table_block(struct ipath_congestion *cc, struct cc_mad *mad, bool set
 	return 0;
 }
 
-static int answer(struct ipath_port *port, struct cc_mad *mad, bool set)
+static int cca_answer(struct ipath_port *port, struct cc_mad *mad, bool set)
 {
 	u16 attribute = be16_to_cpu(mad->header.attr_id);
 	struct ipath_congestion *cc = &port->congestion;
@@ -162,7 +162,7 @@ static int answer(struct ipath_port *port, struct cc_mad *mad, bool set)
 	if (attribute == ATTRIBUTE_KEY)
 		key_info(&port->cc_key, mad, set);
 	else if (attribute == ATTRIBUTE_SETTING)
-		setting(cc, mad, set);
+		cca_setting(cc, mad, set);
 	else if (attribute == ATTRIBUTE_CLASS)
 		ipath_class_port_info(&mad->class, IPATH_CC_CLASS_VERSION, 0);
 	else if (attribute == ATTRIBUTE_INFO)
@@ -186,9 +186,9 @@ int ipath_cca(struct ipath_port *port, struct ib_mad *request)
 
 	mutex_lock(&port->mutex);
 	/* A Get needs no key. */
-	if (ipath_key_admits(&port->cc_key, mad->key, set ? 0 : U8_MAX)) {
+	if (ipath_mad_key_check(&port->cc_key, mad->key, set ? 0 : U8_MAX)) {
 		spin_lock_irq(&port->congestion.lock);
-		status = answer(port, mad, set);
+		status = cca_answer(port, mad, set);
 		spin_unlock_irq(&port->congestion.lock);
 	}
 	mutex_unlock(&port->mutex);

@@ -47,7 +47,7 @@ static struct ib_ah *create_ah(struct ib_mad_agent *agent, const struct rmpp_pee
 	return ib_create_ah_from_wc(agent->qp->pd, &wc, &peer->grh, agent->port_num);
 }
 
-static void release(struct diag_port *port, struct ib_mad_send_buf *buffer)
+static void diag_release(struct diag_port *port, struct ib_mad_send_buf *buffer)
 {
 	struct ib_ah *ah = buffer->ah;
 
@@ -58,8 +58,8 @@ static void release(struct diag_port *port, struct ib_mad_send_buf *buffer)
 	ib_free_send_mad(buffer);
 }
 
-static void send(struct rmpp_engine *engine, const struct rmpp_peer *peer,
-		 const struct ib_vendor_mad *mad)
+static void diag_send(struct rmpp_engine *engine, const struct rmpp_peer *peer,
+		      const struct ib_vendor_mad *mad)
 {
 	struct diag_port *port = container_of(engine, struct diag_port, engine);
 	struct ib_mad_send_buf *buffer;
@@ -76,22 +76,22 @@ static void send(struct rmpp_engine *engine, const struct rmpp_peer *peer,
 	memcpy(buffer->mad, mad, sizeof(*mad));
 	buffer->ah = create_ah(port->agent, peer);
 	if (IS_ERR(buffer->ah) || ib_post_send_mad(buffer, NULL))
-		release(port, buffer);
+		diag_release(port, buffer);
 }
 
-static void sent(struct ib_mad_agent *agent, struct ib_mad_send_wc *wc)
+static void diag_sent(struct ib_mad_agent *agent, struct ib_mad_send_wc *wc)
 {
-	release(agent->context, wc->send_buf);
+	diag_release(agent->context, wc->send_buf);
 }
 
-static u16 answer(struct rmpp_engine *engine, const struct ib_mad_hdr *header, const void *request,
-		  u32 length, void *data, u32 *data_length)
+static u16 diag_answer(struct rmpp_engine *engine, const struct ib_mad_hdr *header,
+		       const void *request, u32 length, void *data, u32 *data_length)
 {
 	return ipath_diag_report(container_of(engine, struct diag_port, engine)->dev, header,
 				 request, length, data, data_length);
 }
 
-static const struct rmpp_ops engine_ops = { .send = send, .answer = answer };
+static const struct rmpp_ops engine_ops = { .send = diag_send, .answer = diag_answer };
 
 static u64 now_msecs(void)
 {
@@ -116,8 +116,8 @@ static void timer_expired(struct work_struct *work)
 	mutex_unlock(&port->mutex);
 }
 
-static void received(struct ib_mad_agent *agent, struct ib_mad_send_buf *request,
-		     struct ib_mad_recv_wc *mad_wc)
+static void diag_received(struct ib_mad_agent *agent, struct ib_mad_send_buf *request,
+			  struct ib_mad_recv_wc *mad_wc)
 {
 	const struct ib_vendor_mad *mad = (const void *)mad_wc->recv_buf.mad;
 	struct diag_port *port = agent->context;
@@ -144,7 +144,7 @@ static void received(struct ib_mad_agent *agent, struct ib_mad_send_buf *request
 	ib_free_recv_mad(mad_wc);
 }
 
-static int start(struct diag_port *port, u32 port_num)
+static int diag_start(struct diag_port *port, u32 port_num)
 {
 	struct ib_mad_reg_req request = {
 		.mgmt_class = IPATH_DIAG_CLASS,
@@ -161,8 +161,8 @@ static int start(struct diag_port *port, u32 port_num)
 	/* The ACKs of a GetResp are Gets too. With RMPP version 0 we get raw segments. */
 	__set_bit(IB_MGMT_METHOD_GET, request.method_mask);
 	mutex_lock(&port->mutex);
-	agent = ib_register_mad_agent(&port->dev->ibdev, port_num, IB_QPT_GSI, &request, 0, sent,
-				      received, port, 0);
+	agent = ib_register_mad_agent(&port->dev->ibdev, port_num, IB_QPT_GSI, &request, 0,
+				      diag_sent, diag_received, port, 0);
 	err = PTR_ERR_OR_ZERO(agent);
 	if (err)
 		ipath_rmpp_destroy(&port->engine);
@@ -172,7 +172,7 @@ static int start(struct diag_port *port, u32 port_num)
 	return err;
 }
 
-static void stop(struct diag_port *port)
+static void diag_stop(struct diag_port *port)
 {
 	struct ib_mad_agent *agent = port->agent;
 
@@ -194,7 +194,7 @@ static void stop_all(struct ib_device *ibdev, struct diag_port *ports)
 	unsigned int i;
 
 	for (i = 0; i < ibdev->phys_port_cnt; i++)
-		stop(&ports[i]);
+		diag_stop(&ports[i]);
 	WRITE_ONCE(to_ipath(ibdev)->diagnostics_on, false);
 }
 
@@ -205,7 +205,7 @@ static int start_all(struct ib_device *ibdev, struct diag_port *ports)
 
 	WRITE_ONCE(to_ipath(ibdev)->diagnostics_on, true);
 	for (i = 0; i < ibdev->phys_port_cnt && !err; i++)
-		err = start(&ports[i], i + 1);
+		err = diag_start(&ports[i], i + 1);
 	if (err)
 		stop_all(ibdev, ports);
 	return err;
@@ -240,7 +240,7 @@ int ipath_diag_switch(struct ib_device *ibdev, bool on)
 	return err;
 }
 
-static int add_device(struct ib_device *ibdev)
+static int diag_add_device(struct ib_device *ibdev)
 {
 	struct diag_port *ports;
 	unsigned int i;
@@ -262,7 +262,7 @@ static int add_device(struct ib_device *ibdev)
 	return 0;
 }
 
-static void remove_device(struct ib_device *ibdev, void *ports)
+static void diag_remove_device(struct ib_device *ibdev, void *ports)
 {
 	mutex_lock(&switch_mutex);
 	stop_all(ibdev, ports);
@@ -274,8 +274,8 @@ static void remove_device(struct ib_device *ibdev, void *ports)
 /* As a client we leave before QP1 does, also when a device changes its namespace. */
 static struct ib_client client = {
 	.name = "ipath_diag",
-	.add = add_device,
-	.remove = remove_device,
+	.add = diag_add_device,
+	.remove = diag_remove_device,
 };
 
 int ipath_diag_init(void)

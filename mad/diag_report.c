@@ -28,9 +28,9 @@ static void describe_receive_side(const struct ipath_qp *qp, struct ipath_diag_q
 {
 	const struct ipath_ring *ring = &qp->rq.ring;
 
-	record->rnr_naks_sent = cpu_to_be32(READ_ONCE(qp->r_rnr_naks));
-	record->sequence_naks_sent = cpu_to_be32(READ_ONCE(qp->r_sequence_naks));
-	record->duplicate_requests = cpu_to_be32(READ_ONCE(qp->r_duplicates));
+	record->rnr_naks_sent = cpu_to_be32(READ_ONCE(qp->rx.rnr_naks));
+	record->sequence_naks_sent = cpu_to_be32(READ_ONCE(qp->rx.sequence_naks));
+	record->duplicate_requests = cpu_to_be32(READ_ONCE(qp->rx.duplicates));
 	if (qp->ibqp.srq) {
 		record->flags |= IPATH_DIAG_QP_SRQ;
 		return;
@@ -44,23 +44,23 @@ static void describe_send_side(const struct ipath_qp *qp, struct ipath_diag_qp *
 {
 	const struct ipath_path *path = ipath_qp_path(qp);
 
-	lockdep_assert_held(&qp->s_lock);
+	lockdep_assert_held(&qp->tx.lock);
 	record->state = qp->state;
 	record->send_size = cpu_to_be32(qp->cap.max_send_wr);
-	record->send_depth = cpu_to_be32(qp->s_posted - qp->s_completed);
-	record->retransmits = cpu_to_be32(qp->s_retransmits);
-	record->timeouts = cpu_to_be32(qp->s_timeouts);
-	record->rnr_naks_received = cpu_to_be32(qp->s_rnr_naks);
-	record->sequence_naks_received = cpu_to_be32(qp->s_sequence_naks);
-	record->errors = cpu_to_be32(qp->s_errors);
-	record->last_error = qp->s_last_error;
+	record->send_depth = cpu_to_be32(qp->tx.posted - qp->tx.completed);
+	record->retransmits = cpu_to_be32(qp->tx.retransmits);
+	record->timeouts = cpu_to_be32(qp->tx.timeouts);
+	record->rnr_naks_received = cpu_to_be32(qp->tx.rnr_naks);
+	record->sequence_naks_received = cpu_to_be32(qp->tx.sequence_naks);
+	record->errors = cpu_to_be32(qp->tx.errors);
+	record->last_error = qp->tx.last_error;
 
 	if (qp->state == IB_QPS_RESET)
 		return;
 	record->port = path->port + 1;
 	if (qp->state == IB_QPS_INIT || qp->transport == IB_OPCODE_UD)
 		return;
-	record->peer_qpn = cpu_to_be32(qp->remote_qpn);
+	record->peer_qpn = cpu_to_be32(qp->attr.remote_qpn);
 	record->peer_lid = cpu_to_be16(path->dlid);
 	record->sl = path->sl;
 }
@@ -77,9 +77,9 @@ static void add_qp(struct ipath_diag_page *page, struct ipath_qp *qp)
 	record->flags = qp->user ? IPATH_DIAG_QP_USER : 0;
 	describe_receive_side(qp, record);
 
-	spin_lock_irq(&qp->s_lock);
+	spin_lock_irq(&qp->tx.lock);
 	describe_send_side(qp, record);
-	spin_unlock_irq(&qp->s_lock);
+	spin_unlock_irq(&qp->tx.lock);
 }
 
 /* Each port has a QP0 and a QP1. Returns false if the page might be too full. */

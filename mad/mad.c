@@ -16,7 +16,7 @@
  * is at least @protection. If the key's owner stays silent for a lease after a
  * violation, the protection ends, so that a lost key can be read again.
  */
-bool ipath_key_admits(struct ipath_management_key *key, __be64 offered, u8 protection)
+bool ipath_mad_key_check(struct ipath_management_key *key, __be64 offered, u8 protection)
 {
 	if (key->expiring && time_after_eq(jiffies, key->expiry)) {
 		key->expiring = false;

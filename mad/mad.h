@@ -35,7 +35,7 @@ struct ipath_smp {
 int ipath_process_mad(struct ib_device *ibdev, int flags, u32 port_num, const struct ib_wc *wc,
 		      const struct ib_grh *grh, const struct ib_mad *in, struct ib_mad *out,
 		      size_t *out_size, u16 *out_pkey_index);
-bool ipath_key_admits(struct ipath_management_key *key, __be64 offered, u8 protection);
+bool ipath_mad_key_check(struct ipath_management_key *key, __be64 offered, u8 protection);
 void ipath_class_port_info(struct ib_class_port_info *info, u8 version, __be16 capabilities);
 int ipath_sma(struct ipath_port *port, struct ib_smp *smp, u16 slid, bool ignore_mkey);
 int ipath_sma_port_info(const struct ipath_smp *smp);

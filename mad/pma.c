@@ -52,7 +52,7 @@ struct selection {
 	__be16 counters;
 };
 
-static u64 count(struct ipath_port *port, unsigned int counter)
+static u64 pma_count(struct ipath_port *port, unsigned int counter)
 {
 	struct ipath_chip *chip = port->dev->chip;
 
@@ -75,7 +75,7 @@ static u64 count(struct ipath_port *port, unsigned int counter)
 }
 
 /* Stores @value, saturated, most significant bit first. */
-static void store(u8 *data, const struct field *field, u64 value)
+static void pma_store(u8 *data, const struct field *field, u64 value)
 {
 	unsigned int i, bit = field->first_bit + field->bits - 1;
 
@@ -102,12 +102,12 @@ static int port_counters(struct ipath_port *port, struct ib_pma_mad *mad, bool w
 
 	mutex_lock(&port->mutex);
 	for (field = wide ? wide_fields : narrow_fields; field->bits; field++) {
-		u64 value = count(port, field->counter);
+		u64 value = pma_count(port, field->counter);
 
 		if (clear & BIT(field->select))
 			base[field->counter] = value;
 		/* A difference of two counters can fall back while packets are under way. */
-		store(mad->data, field, max_t(s64, value - base[field->counter], 0));
+		pma_store(mad->data, field, max_t(s64, value - base[field->counter], 0));
 	}
 	mutex_unlock(&port->mutex);
 	return 0;

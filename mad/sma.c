@@ -21,7 +21,7 @@ static bool check_mkey(const struct ib_smp *mad, struct ipath_smp *smp)
 
 	lockdep_assert_held(&port->mutex);
 	smp->knows_mkey = smp->ignore_mkey || !port->mkey.value || mad->mkey == port->mkey.value;
-	if (smp->ignore_mkey || ipath_key_admits(&port->mkey, mad->mkey, protection))
+	if (smp->ignore_mkey || ipath_mad_key_check(&port->mkey, mad->mkey, protection))
 		return true;
 	/* A key that the other port has accepted may be another subnet's secret. */
 	ipath_trap_mkey(port, mad, smp->slid, port->index + 1 == smp->entry_port ? mad->mkey : 0);
@@ -162,7 +162,7 @@ static int sm_info(const struct ipath_smp *smp)
 	return smp->port->capabilities & IB_PORT_SM ? IPATH_MAD_PASS : IPATH_MAD_UNSUPPORTED;
 }
 
-static int answer(__be16 attribute, const struct ipath_smp *smp)
+static int sma_answer(__be16 attribute, const struct ipath_smp *smp)
 {
 	if (!smp->set)
 		memset(smp->data, 0, IB_SMP_DATA_SIZE);
@@ -221,7 +221,7 @@ int ipath_sma(struct ipath_port *port, struct ib_smp *mad, u16 slid, bool ignore
 	if (admitted && mad->method == IB_MGMT_METHOD_TRAP_REPRESS)
 		ipath_trap_repress(port, mad->tid);
 	else if (admitted)
-		status = answer(mad->attr_id, &smp);
+		status = sma_answer(mad->attr_id, &smp);
 	mutex_unlock(&smp.port->mutex);
 	return status;
 }

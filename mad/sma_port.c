@@ -19,12 +19,12 @@
 /* 4.096 us << 16: the agent runs in a work queue. */
 #define RESPONSE_TIME		16
 
-static u8 nibbles(u8 high, u8 low)
+static u8 pack_nibbles(u8 high, u8 low)
 {
 	return FIELD_PREP(HIGH_NIBBLE, high) | FIELD_PREP(LOW_NIBBLE, low);
 }
 
-static void get(const struct ipath_smp *smp, struct ib_port_info *info)
+static void get_port_info(const struct ipath_smp *smp, struct ib_port_info *info)
 {
 	struct ipath_port *port = smp->port;
 	const struct ipath_link_config *config = &port->config;
@@ -41,19 +41,20 @@ static void get(const struct ipath_smp *smp, struct ib_port_info *info)
 	info->link_width_enabled = config->widths;
 	info->link_width_supported = IPATH_WIDTHS;
 	info->link_width_active = port->link.width;
-	info->linkspeed_portstate = nibbles(IPATH_SPEEDS, port->link.state);
+	info->linkspeed_portstate = pack_nibbles(IPATH_SPEEDS, port->link.state);
 	info->portphysstate_linkdown =
-		nibbles(port->link.physical, config->sleep_when_down ? IB_PORT_PHYS_STATE_SLEEP :
-								       IB_PORT_PHYS_STATE_POLLING);
+		pack_nibbles(port->link.physical,
+			     config->sleep_when_down ? IB_PORT_PHYS_STATE_SLEEP :
+						       IB_PORT_PHYS_STATE_POLLING);
 	info->mkeyprot_resv_lmc = FIELD_PREP(MKEY_PROTECTION, port->mkey.protection) | config->lmc;
-	info->linkspeedactive_enabled = nibbles(port->link.speed, config->speeds);
-	info->neighbormtu_mastersmsl = nibbles(port->mtu, port->sm_sl);
-	info->vlcap_inittype = nibbles(ipath_vl_code(IPATH_DATA_VLS), 0);
+	info->linkspeedactive_enabled = pack_nibbles(port->link.speed, config->speeds);
+	info->neighbormtu_mastersmsl = pack_nibbles(port->mtu, port->sm_sl);
+	info->vlcap_inittype = pack_nibbles(ipath_vl_code(IPATH_DATA_VLS), 0);
 	info->vl_high_limit = config->vl_high_limit;
 	info->vl_arb_high_cap = IPATH_VL_ARB_ENTRIES;
 	info->vl_arb_low_cap = IPATH_VL_ARB_ENTRIES;
 	info->inittypereply_mtucap = IB_MTU_4096;
-	info->operationalvl_pei_peo_fpi_fpo = nibbles(ipath_vl_code(config->data_vls), 0);
+	info->operationalvl_pei_peo_fpi_fpo = pack_nibbles(ipath_vl_code(config->data_vls), 0);
 	info->mkey_violations = cpu_to_be16(port->mkey.violations);
 	info->pkey_violations = cpu_to_be16(ipath_port_violations(port, IPATH_PKEY_VIOLATIONS,
 								  port->pkey_violations_base));
@@ -62,8 +63,8 @@ static void get(const struct ipath_smp *smp, struct ib_port_info *info)
 	info->guid_cap = IPATH_GUIDS;
 	info->clientrereg_resv_subnetto = port->subnet_timeout;
 	info->resv_resptimevalue = RESPONSE_TIME;
-	info->localphyerrors_overrunerrors = nibbles(config->physical_errors,
-						     config->overrun_errors);
+	info->localphyerrors_overrunerrors = pack_nibbles(config->physical_errors,
+							  config->overrun_errors);
 }
 
 /* A port that has no LID yet may be told so. */
@@ -82,7 +83,7 @@ static bool valid_transition(u8 now, u8 state, u8 physical)
 }
 
 /* In most fields 0 asks for no change. */
-static bool valid(const struct ipath_port *port, const struct ib_port_info *info)
+static bool port_info_is_valid(const struct ipath_port *port, const struct ib_port_info *info)
 {
 	u8 speeds = FIELD_GET(LOW_NIBBLE, info->linkspeedactive_enabled);
 
@@ -136,7 +137,7 @@ static void set_keys(struct ipath_port *port, const struct ib_port_info *info)
 		port->qkey_violations_base = ipath_stat_sum(port, IPATH_QKEY_VIOLATIONS);
 }
 
-static void set(struct ipath_port *port, const struct ib_port_info *info)
+static void set_port_info(struct ipath_port *port, const struct ib_port_info *info)
 {
 	u8 sm_sl = FIELD_GET(LOW_NIBBLE, info->neighbormtu_mastersmsl);
 	u8 state = FIELD_GET(LOW_NIBBLE, info->linkspeed_portstate);
@@ -175,12 +176,12 @@ int ipath_sma_port_info(const struct ipath_smp *smp)
 	/* The packet may have overtaken the interrupt that says that the link is up. */
 	ipath_port_refresh(smp->port);
 
-	if (smp->set && valid(smp->port, info))
-		set(smp->port, info);
+	if (smp->set && port_info_is_valid(smp->port, info))
+		set_port_info(smp->port, info);
 	else if (smp->set)
 		status = IPATH_MAD_BAD_VALUE;
 
-	get(smp, info);
+	get_port_info(smp, info);
 	if (!status)
 		info->clientrereg_resv_subnetto |= reregister;
 	return status;

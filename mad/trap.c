@@ -18,7 +18,7 @@
 #define LOCAL_CHANGES		BIT(0)
 
 /* Returns the notice to fill in, or NULL if an earlier one of the kind must go first. */
-static struct ib_mad_notice_attr *begin(struct ipath_port *port, enum ipath_trap_kind kind)
+static struct ib_mad_notice_attr *trap_begin(struct ipath_port *port, enum ipath_trap_kind kind)
 {
 	static const struct {
 		u8 type;
@@ -62,7 +62,7 @@ void ipath_trap_change(struct ipath_port *port, bool description)
 		port->renamed = port->state != IB_PORT_ACTIVE;
 	spin_lock_irq(&port->traps.lock);
 	description |= pending->tid && pending->notice.details.ntc_144.change_flags;
-	notice = begin(port, IPATH_TRAP_CHANGE);
+	notice = trap_begin(port, IPATH_TRAP_CHANGE);
 	if (notice) {
 		notice->details.ntc_144.lid = notice->issuer_lid;
 		notice->details.ntc_144.new_cap_mask = cpu_to_be32(port->capabilities);
@@ -81,7 +81,7 @@ void ipath_trap_system_guid(struct ipath_port *port)
 	lockdep_assert_held(&port->mutex);
 	port->new_system_guid = port->state != IB_PORT_ACTIVE;
 	spin_lock_irq(&port->traps.lock);
-	notice = begin(port, IPATH_TRAP_SYSTEM_GUID);
+	notice = trap_begin(port, IPATH_TRAP_SYSTEM_GUID);
 	if (notice) {
 		notice->details.ntc_145.lid = notice->issuer_lid;
 		notice->details.ntc_145.new_sys_guid = READ_ONCE(port->dev->system_guid);
@@ -108,7 +108,7 @@ void ipath_trap_mkey(struct ipath_port *port, const struct ib_smp *smp, u16 slid
 	u8 hops = min_t(u8, smp->hop_cnt, sizeof(details->dr_rtn_path));
 
 	spin_lock_irq(&port->traps.lock);
-	notice = begin(port, IPATH_TRAP_MKEY);
+	notice = trap_begin(port, IPATH_TRAP_MKEY);
 	if (!notice)
 		goto out;
 
@@ -144,12 +144,12 @@ void ipath_refuse_packet(const struct ipath_qp *qp, const struct ipath_packet *p
 		return;
 
 	spin_lock_irqsave(&port->traps.lock, flags);
-	notice = begin(port, bad_pkey ? IPATH_TRAP_PKEY : IPATH_TRAP_QKEY);
+	notice = trap_begin(port, bad_pkey ? IPATH_TRAP_PKEY : IPATH_TRAP_QKEY);
 	if (notice) {
 		typeof(notice->details.ntc_257_258) *details = &notice->details.ntc_257_258;
 		/* A CNP has no DETH, even for a UD QP. */
 		bool datagram = (packet->bth->opcode & OPCODE_TRANSPORT) == IB_OPCODE_UD;
-		u32 source = datagram ? be32_to_cpu(deth->qpn) : qp->remote_qpn;
+		u32 source = datagram ? be32_to_cpu(deth->qpn) : qp->attr.remote_qpn;
 
 		details->lid1 = packet->lrh->slid;
 		details->lid2 = packet->lrh->dlid;
@@ -175,27 +175,27 @@ void ipath_trap_repress(struct ipath_port *port, __be64 tid)
 	spin_unlock_irq(&port->traps.lock);
 }
 
-static void release(struct ib_mad_send_buf *buffer)
+static void trap_release(struct ib_mad_send_buf *buffer)
 {
 	rdma_destroy_ah(buffer->ah, 0);
 	ib_free_send_mad(buffer);
 }
 
-static void sent(struct ib_mad_agent *agent, struct ib_mad_send_wc *wc)
+static void trap_sent(struct ib_mad_agent *agent, struct ib_mad_send_wc *wc)
 {
-	release(wc->send_buf);
+	trap_release(wc->send_buf);
 }
 
 /* Any response can name our agent in its TID, and without a handler the core logs each. */
-static void received(struct ib_mad_agent *agent, struct ib_mad_send_buf *request,
-		     struct ib_mad_recv_wc *wc)
+static void trap_received(struct ib_mad_agent *agent, struct ib_mad_send_buf *request,
+			  struct ib_mad_recv_wc *wc)
 {
 	ib_free_recv_mad(wc);
 }
 
 /* A trap that fails to go is sent again, like one that is lost. */
-static void send(struct ib_mad_agent *agent, struct rdma_ah_attr *manager,
-		 const struct ipath_trap *trap)
+static void trap_send(struct ib_mad_agent *agent, struct rdma_ah_attr *manager,
+		      const struct ipath_trap *trap)
 {
 	struct ib_mad_send_buf *buffer;
 	struct ib_smp *smp;
@@ -219,7 +219,7 @@ static void send(struct ib_mad_agent *agent, struct rdma_ah_attr *manager,
 	smp->attr_id = IB_SMP_ATTR_NOTICE;
 	memcpy(smp->data, &trap->notice, sizeof(smp->data));
 	if (ib_post_send_mad(buffer, NULL))
-		release(buffer);
+		trap_release(buffer);
 }
 
 static void send_next(struct work_struct *work)
@@ -258,7 +258,7 @@ static void send_next(struct work_struct *work)
 	spin_unlock_irq(&traps->lock);
 
 	if (trap.tid && active)
-		send(agent, &manager, &trap);
+		trap_send(agent, &manager, &trap);
 }
 
 void ipath_traps_init(struct ipath_port *port)
@@ -267,12 +267,12 @@ void ipath_traps_init(struct ipath_port *port)
 	INIT_DELAYED_WORK(&port->traps.work, send_next);
 }
 
-static int start(struct ipath_port *port)
+static int trap_start(struct ipath_port *port)
 {
 	struct ib_mad_agent *agent;
 
-	agent = ib_register_mad_agent(&port->dev->ibdev, port->index + 1, IB_QPT_SMI, NULL, 0, sent,
-				      received, port, 0);
+	agent = ib_register_mad_agent(&port->dev->ibdev, port->index + 1, IB_QPT_SMI, NULL, 0,
+				      trap_sent, trap_received, port, 0);
 	if (IS_ERR(agent))
 		return PTR_ERR(agent);
 	spin_lock_irq(&port->traps.lock);
@@ -281,7 +281,7 @@ static int start(struct ipath_port *port)
 	return 0;
 }
 
-static void stop(struct ipath_port *port)
+static void trap_stop(struct ipath_port *port)
 {
 	struct ib_mad_agent *agent = NULL;
 
@@ -295,15 +295,15 @@ static void stop(struct ipath_port *port)
 		ib_unregister_mad_agent(agent);
 }
 
-static void remove_device(struct ib_device *ibdev, void *data)
+static void trap_remove_device(struct ib_device *ibdev, void *data)
 {
 	u32 port_num;
 
 	rdma_for_each_port(ibdev, port_num)
-		stop(ipath_port(ibdev, port_num));
+		trap_stop(ipath_port(ibdev, port_num));
 }
 
-static int add_device(struct ib_device *ibdev)
+static int trap_add_device(struct ib_device *ibdev)
 {
 	u32 port_num;
 	int err = 0;
@@ -312,10 +312,10 @@ static int add_device(struct ib_device *ibdev)
 		return -EOPNOTSUPP;
 
 	rdma_for_each_port(ibdev, port_num)
-		err = err ?: start(ipath_port(ibdev, port_num));
+		err = err ?: trap_start(ipath_port(ibdev, port_num));
 	if (err) {
 		ibdev_warn(ibdev, "cannot send traps: error %d\n", err);
-		remove_device(ibdev, NULL);
+		trap_remove_device(ibdev, NULL);
 	}
 	return err;
 }
@@ -323,6 +323,6 @@ static int add_device(struct ib_device *ibdev)
 /* QP0 also goes when a device changes its namespace, and a client leaves before it. */
 struct ib_client ipath_trap_client = {
 	.name = "ipath_traps",
-	.add = add_device,
-	.remove = remove_device,
+	.add = trap_add_device,
+	.remove = trap_remove_device,
 };

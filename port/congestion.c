@@ -17,12 +17,12 @@
 static struct ipath_throttle *throttle_of(struct ipath_qp *qp, struct ipath_congestion *cc,
 					  unsigned int sl, ktime_t now)
 {
-	struct ipath_throttle *throttle = cc->by_level ? &cc->paced[sl].throttle : &qp->s_throttle;
+	struct ipath_throttle *throttle = cc->by_level ? &cc->paced[sl].throttle : &qp->tx.throttle;
 	const struct ipath_cc_level *level = &cc->levels[sl];
 	u32 period = be16_to_cpu(level->timer) * IPATH_CC_TICK;
 	u64 steps = period ? div_u64(ktime_sub(now, throttle->recovered), period) : 0;
 
-	lockdep_assert_held(&qp->s_lock);
+	lockdep_assert_held(&qp->tx.lock);
 	lockdep_assert_held(&cc->lock);
 
 	/* Another CPU may have read the clock later and taken the lock first. */
@@ -72,7 +72,7 @@ void ipath_congestion_stop(struct ipath_congestion *cc)
 }
 
 /* Starts the pause that follows a packet. */
-static void charge(struct ipath_qp *qp, const struct ipath_outgoing *out, unsigned int sl)
+static void charge_throttle(struct ipath_qp *qp, const struct ipath_outgoing *out, unsigned int sl)
 {
 	/* A byte takes 4 ns at 2.5 Gb/s. */
 	u64 packet_ns = 4 * ipath_frame_bytes(&out->frame) / READ_ONCE(out->port->rate);
@@ -90,25 +90,25 @@ static void charge(struct ipath_qp *qp, const struct ipath_outgoing *out, unsign
 
 /*
  * Returns whether the packet must wait. If so, the QP's tasklet will run. The caller
- * clears s_paid once the packet has gone, so one that finds no room pays only once.
+ * clears tx.paid once the packet has gone, so one that finds no room pays only once.
  */
 bool ipath_congestion_holds(struct ipath_qp *qp, const struct ipath_outgoing *out, unsigned int sl)
 {
 	struct ipath_congestion *cc = &out->port->congestion;
 
-	if (qp->s_paid)
+	if (qp->tx.paid)
 		return false;
 
 	if (READ_ONCE(cc->by_level)) {
-		if (!ipath_turn_take(&qp->s_pace, &cc->paced[sl].turns))
+		if (!ipath_turn_take(&qp->tx.pace, &cc->paced[sl].turns))
 			return true;
-		qp->s_pace.left--;
-	} else if (ktime_before(ktime_get(), qp->s_throttle.next)) {
-		ipath_send_alarm(qp, qp->s_throttle.next);
+		qp->tx.pace.left--;
+	} else if (ktime_before(ktime_get(), qp->tx.throttle.next)) {
+		ipath_send_alarm(qp, qp->tx.throttle.next);
 		return true;
 	}
-	charge(qp, out, sl);
-	qp->s_paid = true;
+	charge_throttle(qp, out, sl);
+	qp->tx.paid = true;
 	return false;
 }
 
@@ -119,7 +119,7 @@ static void log_event(struct ipath_congestion *cc, const struct ipath_qp *qp,
 
 	cc->events[cc->next_event] = (struct ipath_cc_event){
 		.local = cpu_to_be32(qp->ibqp.qp_num << 8 | sl << 4 | type),
-		.remote = cpu_to_be32(qp->remote_qpn << 8),
+		.remote = cpu_to_be32(qp->attr.remote_qpn << 8),
 		.local_lid = packet->lrh->dlid,
 		.remote_lid = packet->lrh->slid,
 		.time = cpu_to_be32(div_u64(now, IPATH_CC_TICK)),
@@ -138,7 +138,7 @@ static void slow_down(struct ipath_qp *qp, const struct ipath_packet *packet, un
 	unsigned long flags;
 	u16 before;
 
-	spin_lock_irqsave(&qp->s_lock, flags);
+	spin_lock_irqsave(&qp->tx.lock, flags);
 	spin_lock(&cc->lock);
 	throttle = throttle_of(qp, cc, sl, now);
 	before = throttle->index;
@@ -146,14 +146,14 @@ static void slow_down(struct ipath_qp *qp, const struct ipath_packet *packet, un
 	if (before < level->threshold && throttle->index >= level->threshold)
 		log_event(cc, qp, packet, sl, now);
 	spin_unlock(&cc->lock);
-	spin_unlock_irqrestore(&qp->s_lock, flags);
+	spin_unlock_irqrestore(&qp->tx.lock, flags);
 }
 
 /* The next marked packet brings another chance, so a CNP never waits for a buffer. */
 static void send_cnp(struct ipath_qp *qp, const struct ipath_packet *packet, unsigned int sl)
 {
 	struct ipath_path path = *ipath_qp_path(qp);
-	u32 qpn = qp->remote_qpn;
+	u32 qpn = qp->attr.remote_qpn;
 	struct ipath_outgoing out;
 
 	if (qp->transport == IB_OPCODE_UD) {
@@ -195,7 +195,7 @@ void ipath_congestion_notice(struct ipath_qp *qp, const struct ipath_packet *pac
 	if (!(marks & BTH_FECN) || kind == IPATH_NOTHING || kind == IPATH_ACK)
 		return;
 	if (qp->transport == IB_OPCODE_RC && (kind == IPATH_SEND || kind == IPATH_WRITE))
-		qp->r_congested = true;
+		qp->rx.congested = true;
 	else
 		send_cnp(qp, packet, sl);
 }

@@ -53,7 +53,7 @@ static void schedule_batch(struct ipath_rx *rx)
 }
 
 /* These three are fully ordered. Each pairs with the others, and with the start of a batch. */
-static bool claim(struct ipath_rx *rx, int news)
+static bool claim_context(struct ipath_rx *rx, int news)
 {
 	return !(atomic_fetch_or(RX_OWNED | news, &rx->state) & RX_OWNED);
 }
@@ -64,7 +64,7 @@ static void let_go(struct ipath_rx *rx)
 		schedule_batch(rx);
 }
 
-static void kick(struct ipath_rx *rx)
+static void kick_context(struct ipath_rx *rx)
 {
 	if (!(atomic_fetch_or(RX_AGAIN, &rx->state) & (RX_OWNED | RX_AGAIN)))
 		schedule_batch(rx);
@@ -116,7 +116,7 @@ bool ipath_rx_enqueue(struct ipath_rx *rx, struct ipath_queued *queued, const st
 	}
 	spin_unlock_irqrestore(&rx->queue_lock, flags);
 	if (wanted)
-		kick(rx);
+		kick_context(rx);
 	return wanted;
 }
 
@@ -151,15 +151,15 @@ static void add_flush(struct ipath_rx *rx, struct ipath_qp *qp)
 /* Asks the owner of a QP in the error state to flush its receives. */
 void ipath_rx_request_flush(struct ipath_qp *qp)
 {
-	lockdep_assert_held(&qp->s_lock);
+	lockdep_assert_held(&qp->tx.lock);
 	add_flush(qp->owner, qp);
-	kick(qp->owner);
+	kick_context(qp->owner);
 }
 
 /* Only in a call to the QP's owner. */
 void ipath_rx_cancel_flush(struct ipath_qp *qp)
 {
-	lockdep_assert_held(&qp->s_lock);
+	lockdep_assert_held(&qp->tx.lock);
 	spin_lock(&qp->owner->queue_lock);
 	list_del_init(&qp->flush_link);
 	spin_unlock(&qp->owner->queue_lock);
@@ -189,12 +189,12 @@ static void hand_on(struct ipath_rx *rx, struct ipath_qp *qp)
 {
 	unsigned long flags;
 
-	spin_lock_irqsave(&qp->s_lock, flags);
+	spin_lock_irqsave(&qp->tx.lock, flags);
 	spin_lock(&rx->queue_lock);
 	if (qp->owner == rx && qp->state != IB_QPS_ERR && !rx->queued[IPATH_QUEUED_FORWARDED])
 		ipath_qp_choose_owner(qp);
 	spin_unlock(&rx->queue_lock);
-	spin_unlock_irqrestore(&qp->s_lock, flags);
+	spin_unlock_irqrestore(&qp->tx.lock, flags);
 }
 
 /* Returns whether any are left. */
@@ -233,7 +233,7 @@ static void run_batch(struct ipath_rx *rx, unsigned int budget)
 {
 	bool busy;
 
-	/* Fully ordered; pairs with claim() and kick(): we see the work of whoever asked. */
+	/* Fully ordered; pairs with claim_context() and kick_context(), whose work we then see. */
 	if (atomic_fetch_andnot(RX_AGAIN | RX_DISARMED, &rx->state) & RX_DISARMED)
 		rx->must_arm = true;
 
@@ -259,7 +259,7 @@ static void run_batch(struct ipath_rx *rx, unsigned int budget)
 
 void ipath_rx_interrupt(struct ipath_rx *rx)
 {
-	if (claim(rx, RX_AGAIN | RX_DISARMED))
+	if (claim_context(rx, RX_AGAIN | RX_DISARMED))
 		run_batch(rx, INTERRUPT_BATCH);
 }
 
@@ -268,7 +268,7 @@ static void poll_in_work(struct work_struct *work)
 	struct ipath_rx *rx = container_of(work, struct ipath_rx, batch_work);
 
 	local_bh_disable();
-	if (claim(rx, RX_AGAIN))
+	if (claim_context(rx, RX_AGAIN))
 		run_batch(rx, POLL_BATCH);
 	local_bh_enable();
 }
@@ -279,7 +279,7 @@ static int poll_context(struct irq_poll *iop, int budget)
 
 	/* First, so that whoever lets go of the context from now on can schedule it anew. */
 	irq_poll_complete(iop);
-	if (claim(rx, RX_AGAIN))
+	if (claim_context(rx, RX_AGAIN))
 		run_batch(rx, POLL_BATCH);
 	/* All of the budget would say that the poll has not been completed. */
 	return budget - 1;
@@ -293,7 +293,7 @@ static void hand_to_owner(struct ipath_rx *rx, ipath_rx_fn *function, void *argu
 	spin_lock_irq(&rx->queue_lock);
 	list_add_tail(&call.link, &rx->calls);
 	WRITE_ONCE(rx->has_calls, true);
-	kick(rx);
+	kick_context(rx);
 	spin_unlock_irq(&rx->queue_lock);
 	wait_for_completion(&call.done);
 }
@@ -307,7 +307,7 @@ static bool call_as_owner(struct ipath_rx *rx, ipath_rx_fn *function, void *argu
 		return false;
 
 	local_irq_disable();
-	owned = claim(rx, 0);
+	owned = claim_context(rx, 0);
 	if (owned) {
 		function(rx, argument);
 		let_go(rx);
@@ -328,7 +328,7 @@ void ipath_rx_synchronize(struct ipath_device *dev)
 {
 	unsigned int p, i;
 
-	/* Pairs with claim(): the next owner sees our writes, or we see that owner. */
+	/* Pairs with claim_context(): the next owner sees our writes, or we see that owner. */
 	smp_mb();
 	for (p = 0; p < dev->info.ports; p++) {
 		for (i = 0; i < dev->info.contexts; i++) {

@@ -59,8 +59,8 @@ void ipath_mcast_receive(struct ipath_rx *rx, const struct ipath_packet *packet)
 }
 
 /* Returns the membership of @qp, if it has one, and counts the group's. */
-static struct member *find(struct ipath_qp *qp, const union ib_gid *mgid, u16 lid,
-			   unsigned int *size)
+static struct member *mcast_find(struct ipath_qp *qp, const union ib_gid *mgid, u16 lid,
+				 unsigned int *size)
 {
 	struct member *member, *found = NULL;
 	struct rhlist_head *node, *members;
@@ -78,7 +78,7 @@ static struct member *find(struct ipath_qp *qp, const union ib_gid *mgid, u16 li
 	return found;
 }
 
-static int add(struct ipath_qp *qp, const union ib_gid *mgid, u16 lid)
+static int mcast_add(struct ipath_qp *qp, const union ib_gid *mgid, u16 lid)
 {
 	struct ipath_mcast_table *table = &qp->dev->mcast;
 	struct ib_device *ibdev = qp->ibqp.device;
@@ -86,7 +86,7 @@ static int add(struct ipath_qp *qp, const union ib_gid *mgid, u16 lid)
 	unsigned int size;
 	int err;
 
-	if (find(qp, mgid, lid, &size))
+	if (mcast_find(qp, mgid, lid, &size))
 		return 0;
 	if (ipath_over(ibdev, "the group's size", size + 1, IPATH_MAX_GROUP_QPS) ||
 	    ipath_over(ibdev, "the number of attachments", table->member_count + 1,
@@ -118,7 +118,7 @@ int ipath_attach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
 	int err;
 
 	mutex_lock(&qp->dev->mcast.lock);
-	err = add(qp, gid, lid);
+	err = mcast_add(qp, gid, lid);
 	mutex_unlock(&qp->dev->mcast.lock);
 	return err;
 }
@@ -131,7 +131,7 @@ int ipath_detach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
 	unsigned int size;
 
 	mutex_lock(&table->lock);
-	member = find(qp, gid, lid, &size);
+	member = mcast_find(qp, gid, lid, &size);
 	if (member) {
 		rhltable_remove(&table->members, &member->node, table_params);
 		table->group_count -= size == 1;

@@ -81,7 +81,7 @@ bool ipath_packet_parse(struct ipath_packet *packet, struct ipath_port *port,
 		return false;
 
 	packet->grh = NULL;
-	next = FIELD_GET(LRH_NEXT, be16_to_cpu(lrh->control));
+	next = FIELD_GET(LRH_LNH, be16_to_cpu(lrh->control));
 	if (next == LRH_NEXT_GRH) {
 		packet->grh = (const void *)(arrival->header + bytes);
 		bytes += sizeof(struct ib_grh);
@@ -156,7 +156,7 @@ static void append_grh(struct ipath_outgoing *out, const struct ipath_path *path
 	grh->dgid = path->dgid;
 }
 
-/* Builds the headers up to the BTH. @psn may include BTH_WANTS_ACK. */
+/* Builds the headers up to the BTH. @psn may include BTH_ACK_REQ. */
 void ipath_packet_begin(struct ipath_outgoing *out, const struct ipath_qp *qp,
 			const struct ipath_path *path, u8 operation, u32 qpn, u32 psn)
 {
@@ -196,7 +196,7 @@ void ipath_packet_begin(struct ipath_outgoing *out, const struct ipath_qp *qp,
 	out->bth->opcode = qp->transport | operation;
 	out->bth->flags = 0;
 	if (qp->transport != IB_OPCODE_UD && READ_ONCE(qp->migration) == IB_MIG_MIGRATED)
-		out->bth->flags = BTH_MIGRATED;
+		out->bth->flags = BTH_MIG_REQ;
 	out->bth->qpn = cpu_to_be32(qpn);
 	out->bth->psn = cpu_to_be32(psn);
 	if (qp->ibqp.qp_type == IB_QPT_SMI)

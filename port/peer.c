@@ -2,7 +2,7 @@
 /*
  * Link credits do not protect a receive context: a full one drops. So the requests
  * that a port has in flight to one LID, and the READ responses that it has asked of
- * it, share a budget. The RC requester calls, under s_lock.
+ * it, share a budget. The RC requester calls, under tx.lock.
  *
  * A QP is admitted for the packets up to its next one that asks for a response, so
  * a peer that is alive returns all that is held. A QP that hears nothing gives its
@@ -95,24 +95,24 @@ static void give_back(struct ipath_share *share, u32 packets)
 /* On return the QP holds nothing, and waits in no queue of its peer's. */
 void ipath_peer_leave(struct ipath_qp *qp)
 {
-	ipath_turn_leave(&qp->s_peer_turn);
-	give_back(&qp->s_share, qp->s_share.held);
+	ipath_turn_leave(&qp->tx.peer_turn);
+	give_back(&qp->tx.share, qp->tx.share.held);
 }
 
 static void set_overdue(struct ipath_qp *qp, bool overdue)
 {
-	bool waiting = qp->s_peer_turn.waiting;
+	bool waiting = qp->tx.peer_turn.waiting;
 
-	if (qp->s_share.overdue == overdue)
+	if (qp->tx.share.overdue == overdue)
 		return;
-	if (overdue && qp->s_share.held) {
-		struct ipath_budget *budget = &qp->s_share.peer->budgets[false];
+	if (overdue && qp->tx.share.held) {
+		struct ipath_budget *budget = &qp->tx.share.peer->budgets[false];
 
-		WRITE_ONCE(budget->extra, min(extra_room(budget) + qp->s_share.held, MOST_EXTRA));
+		WRITE_ONCE(budget->extra, min(extra_room(budget) + qp->tx.share.held, MOST_EXTRA));
 		WRITE_ONCE(budget->extended_at, jiffies);
 	}
 	ipath_peer_leave(qp);
-	qp->s_share.overdue = overdue;
+	qp->tx.share.overdue = overdue;
 	if (waiting)
 		ipath_send_schedule(qp);
 }
@@ -121,35 +121,35 @@ static void set_overdue(struct ipath_qp *qp, bool overdue)
 static struct ipath_peer *follow_path(struct ipath_qp *qp)
 {
 	struct ipath_port *port = ipath_qp_port(qp);
-	struct ipath_share *share = &qp->s_share;
+	struct ipath_share *share = &qp->tx.share;
 	u16 lid = ipath_qp_path(qp)->dlid;
 
 	if (share->peer && share->peer->lid == lid && share->peer->port == port)
 		return share->peer;
 	ipath_peer_leave(qp);
 	share->peer = ipath_port_has_lid(port, lid) ? NULL : find_peer(port, lid);
-	share->settled_psn = qp->s_unacked_psn;
+	share->settled_psn = qp->tx.unacked_psn;
 	ipath_peer_begin_wait(qp);
 	return share->peer;
 }
 
 /*
- * Whether @packets from s_psn on may go. If not, the QP's tasklet runs when it is their turn.
+ * Whether @packets from tx.psn on may go. If not, the QP's tasklet runs when it is their turn.
  * Those that go @at_once take no room, or a crowd of them could keep the queue waiting.
  */
 bool ipath_peer_admit(struct ipath_qp *qp, u32 packets, bool at_once)
 {
 	struct ipath_peer *peer = follow_path(qp);
-	struct ipath_turn *turn = &qp->s_peer_turn;
-	struct ipath_share *share = &qp->s_share;
+	struct ipath_turn *turn = &qp->tx.peer_turn;
+	struct ipath_share *share = &qp->tx.share;
 
-	lockdep_assert_held(&qp->s_lock);
+	lockdep_assert_held(&qp->tx.lock);
 
 	if (peer && !at_once) {
 		struct ipath_budget *budget;
 
 		/* The peer may only have paused, and must not be flooded meanwhile. */
-		if (qp->s_psn != qp->s_unacked_psn && extra_room(&peer->budgets[false]))
+		if (qp->tx.psn != qp->tx.unacked_psn && extra_room(&peer->budgets[false]))
 			set_overdue(qp, true);
 		budget = &peer->budgets[share->overdue];
 		if (!ipath_turn_take(turn, &budget->turns))
@@ -158,23 +158,23 @@ bool ipath_peer_admit(struct ipath_qp *qp, u32 packets, bool at_once)
 		atomic_add(packets, &budget->used);
 		share->held += packets;
 	}
-	share->end_psn = qp->s_psn + packets;
+	share->end_psn = qp->tx.psn + packets;
 	return true;
 }
 
 /* A response has come. */
 void ipath_peer_settle(struct ipath_qp *qp)
 {
-	struct ipath_share *share = &qp->s_share;
-	s32 in_flight = share->end_psn - qp->s_unacked_psn;
+	struct ipath_share *share = &qp->tx.share;
+	s32 in_flight = share->end_psn - qp->tx.unacked_psn;
 	struct ipath_peer *peer = share->peer;
 
-	if (!peer || share->settled_psn == qp->s_unacked_psn)
+	if (!peer || share->settled_psn == qp->tx.unacked_psn)
 		return;
 	WRITE_ONCE(peer->responses,
-		   READ_ONCE(peer->responses) + qp->s_unacked_psn - share->settled_psn);
+		   READ_ONCE(peer->responses) + qp->tx.unacked_psn - share->settled_psn);
 	WRITE_ONCE(peer->responded_at, jiffies);
-	share->settled_psn = qp->s_unacked_psn;
+	share->settled_psn = qp->tx.unacked_psn;
 
 	if ((share->held || share->overdue) && READ_ONCE(peer->budgets[false].extra))
 		WRITE_ONCE(peer->budgets[false].extra, 0);
@@ -182,18 +182,18 @@ void ipath_peer_settle(struct ipath_qp *qp)
 	give_back(share, share->held - clamp_t(s32, in_flight, 0, share->held));
 }
 
-/* All from s_psn on is lost, and has to be admitted again. */
+/* All from tx.psn on is lost, and has to be admitted again. */
 void ipath_peer_go_back(struct ipath_qp *qp, bool overdue)
 {
 	set_overdue(qp, overdue);
-	give_back(&qp->s_share, qp->s_share.held);
-	qp->s_share.end_psn = qp->s_psn;
+	give_back(&qp->tx.share, qp->tx.share.held);
+	qp->tx.share.end_psn = qp->tx.psn;
 }
 
 /* A responder serves its QPs in turn, so some that ask later can come first too. */
 void ipath_peer_begin_wait(struct ipath_qp *qp)
 {
-	struct ipath_share *share = &qp->s_share;
+	struct ipath_share *share = &qp->tx.share;
 	struct ipath_peer *peer = share->peer;
 	int others;
 
@@ -210,7 +210,7 @@ void ipath_peer_begin_wait(struct ipath_qp *qp)
  */
 bool ipath_peer_check_wait(struct ipath_qp *qp)
 {
-	struct ipath_share *share = &qp->s_share;
+	struct ipath_share *share = &qp->tx.share;
 	struct ipath_peer *peer = share->peer;
 
 	if (!peer)

@@ -15,7 +15,7 @@
 struct ipath_peer;
 struct ipath_port;
 
-/* A QP's share of a budget. Under the QP's s_lock. */
+/* A QP's share of a budget. Under the QP's tx.lock. */
 struct ipath_share {
 	struct ipath_peer *peer;	/* NULL in loopback */
 	unsigned long since;		/* when the wait for a response began */

@@ -21,8 +21,8 @@ void ipath_rx_drop(const struct ipath_packet *packet, enum ipath_stat counter)
 }
 
 /* Returns false if the QP has left @owner meanwhile. */
-static bool forward(struct ipath_rx *owner, const struct ipath_qp *qp,
-		    const struct ipath_packet *packet)
+static bool forward_to_owner(struct ipath_rx *owner, const struct ipath_qp *qp,
+			     const struct ipath_packet *packet)
 {
 	struct ipath_queued *queued = NULL;
 
@@ -70,7 +70,7 @@ bool ipath_rx_deliver(struct ipath_rx *rx, struct ipath_qp *qp, const struct ipa
 
 	/* Pairs with the release in ipath_qp_choose_owner(). */
 	while ((owner = smp_load_acquire(&qp->owner)) != rx)
-		if (forward(owner, qp, packet))
+		if (forward_to_owner(owner, qp, packet))
 			return false;
 
 	if (!takes_packets(qp)) {
@@ -81,7 +81,7 @@ bool ipath_rx_deliver(struct ipath_rx *rx, struct ipath_qp *qp, const struct ipa
 		ipath_rx_drop(packet, IPATH_BAD_PACKETS);
 	} else if (qp->transport == IB_OPCODE_UD) {
 		ipath_ud_receive(qp, packet);
-	} else if (ipath_connected_admit(qp, packet)) {
+	} else if (ipath_connected_check(qp, packet)) {
 		receive_admitted(qp, packet);
 		return true;
 	}
@@ -110,7 +110,7 @@ static bool grh_is_ours(const struct ipath_packet *packet, bool multicast)
 }
 
 /* The checks that need no QP. Returns the counter of the fault, or IPATH_STATS. */
-static enum ipath_stat screen(const struct ipath_packet *packet, u32 qpn)
+static enum ipath_stat check_headers(const struct ipath_packet *packet, u32 qpn)
 {
 	u16 control = be16_to_cpu(packet->lrh->control), dlid = be16_to_cpu(packet->lrh->dlid);
 	bool multicast = qpn == IB_MULTICAST_QPN;
@@ -135,11 +135,11 @@ static enum ipath_stat screen(const struct ipath_packet *packet, u32 qpn)
 }
 
 /* Returns the connected QP that has admitted the packet, if any. */
-static struct ipath_qp *receive(struct ipath_rx *rx, const struct ipath_packet *packet,
-				const struct ipath_queued *queued)
+static struct ipath_qp *receive_packet(struct ipath_rx *rx, const struct ipath_packet *packet,
+				       const struct ipath_queued *queued)
 {
 	u32 qpn = be32_to_cpu(packet->bth->qpn) & IPATH_QPN_MASK;
-	enum ipath_stat fault = screen(packet, qpn);
+	enum ipath_stat fault = check_headers(packet, qpn);
 	struct ipath_port *port = packet->port;
 
 	trace_ipath_packet_in(port, packet->lrh, packet->bth);
@@ -180,7 +180,7 @@ static void receive_copy(struct ipath_rx *rx, struct last_packet *last, struct i
 	/* This packet may move the QP to another path. */
 	last->admitted_by = NULL;
 	if (ipath_packet_parse(&last->packet, copy->port, &arrival))
-		receive(rx, &last->packet, copy);
+		receive_packet(rx, &last->packet, copy);
 	else
 		ipath_count(copy->port, IPATH_BAD_PACKETS);
 	kfree(copy);
@@ -219,7 +219,7 @@ static bool receive_from_chip(struct ipath_rx *rx, struct last_packet *last)
 		trace_ipath_packet_in(packet->port, packet->lrh, packet->bth);
 		receive_admitted(last->admitted_by, packet);
 	} else if (ipath_packet_parse(packet, rx->port, &arrival)) {
-		last->admitted_by = receive(rx, packet, NULL);
+		last->admitted_by = receive_packet(rx, packet, NULL);
 	} else {
 		receive_joined(rx, last, &arrival);
 	}

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Decides which QP sends next where there is not room for all. The send loop
- * asks under s_lock; whoever makes room advances the queue, in any context.
+ * asks under tx.lock; whoever makes room advances the queue, in any context.
  *
  * While nobody waits, a QP takes what room there is, without a lock. Otherwise it
  * joins the queue. The first waiter is called when there is room for its whole
@@ -93,7 +93,7 @@ void ipath_turn_wait(struct ipath_turn *turn)
 {
 	struct ipath_turn_queue *queue = turn->queue;
 
-	lockdep_assert_held(&turn->qp->s_lock);
+	lockdep_assert_held(&turn->qp->tx.lock);
 	turn->left = 0;
 	if (turn->waiting && !turn->called)
 		return;
@@ -120,7 +120,7 @@ void ipath_turn_leave(struct ipath_turn *turn)
 {
 	struct ipath_turn_queue *queue = turn->queue;
 
-	lockdep_assert_held(&turn->qp->s_lock);
+	lockdep_assert_held(&turn->qp->tx.lock);
 	turn->left = 0;
 	if (!turn->waiting)
 		return;

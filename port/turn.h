@@ -41,7 +41,7 @@ struct ipath_turn {
 	struct list_head link;
 	u8 granted;			/* packets; not 0 once the QP has been called */
 
-	/* Under the QP's s_lock. */
+	/* Under the QP's tx.lock. */
 	u8 left;			/* packets; the sender counts them down */
 	bool waiting;			/* it is in the queue, or has been called */
 	bool called;			/* this run of the send loop is using @granted */

@@ -9,7 +9,7 @@
 
 /* The receive path: packets, the end of a batch, and work for a QP's owner. */
 struct ipath_qp *ipath_qp_find(struct ipath_port *port, u32 qpn);
-bool ipath_connected_admit(struct ipath_qp *qp, const struct ipath_packet *packet);
+bool ipath_connected_check(struct ipath_qp *qp, const struct ipath_packet *packet);
 void ipath_rc_receive(struct ipath_qp *qp, const struct ipath_packet *packet);
 void ipath_uc_receive(struct ipath_qp *qp, const struct ipath_packet *packet);
 void ipath_ud_receive(struct ipath_qp *qp, const struct ipath_packet *packet);

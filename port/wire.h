@@ -22,7 +22,7 @@ struct ipath_lrh {
 #define LRH_VL			GENMASK(15, 12)
 #define LRH_VERSION		GENMASK(11, 8)
 #define LRH_SL			GENMASK(7, 4)
-#define LRH_NEXT		GENMASK(1, 0)
+#define LRH_LNH		GENMASK(1, 0)
 #define   LRH_NEXT_BTH		2
 #define   LRH_NEXT_GRH		3
 #define LRH_DWORDS		GENMASK(10, 0)
@@ -40,12 +40,12 @@ struct ipath_bth {
 };
 
 #define BTH_SOLICITED		BIT(7)
-#define BTH_MIGRATED		BIT(6)
+#define BTH_MIG_REQ		BIT(6)
 #define BTH_PAD			GENMASK(5, 4)
 #define BTH_VERSION		GENMASK(3, 0)
 #define BTH_FECN		BIT(31)	/* beside the QP number */
 #define BTH_BECN		BIT(30)
-#define BTH_WANTS_ACK		BIT(31)	/* beside the PSN */
+#define BTH_ACK_REQ		BIT(31)	/* beside the PSN */
 #define OPCODE_TRANSPORT	GENMASK(7, 5)
 #define OPCODE_OPERATION	GENMASK(4, 0)
 

@@ -175,7 +175,7 @@ TRACE_EVENT(ipath_wrong_psn,
 	    TP_fast_assign(__entry->dev = qp->ibqp.device->index;
 			   __entry->qpn = qp->ibqp.qp_num;
 			   __entry->psn = psn;
-			   __entry->expected = qp->r_psn;),
+			   __entry->expected = qp->rx.psn;),
 	    TP_printk("dev=%u qpn=%u psn=%u expected=%u", __entry->dev, __entry->qpn, __entry->psn,
 		      __entry->expected)
 );
@@ -190,8 +190,8 @@ TRACE_EVENT(ipath_retry,
 			     __array(char, cause, IPATH_TRACE_WORD)),
 	    TP_fast_assign(__entry->dev = qp->ibqp.device->index;
 			   __entry->qpn = qp->ibqp.qp_num;
-			   __entry->psn = qp->s_unacked_psn & IPATH_PSN_MASK;
-			   __entry->retries = qp->s_retries;
+			   __entry->psn = qp->tx.unacked_psn & IPATH_PSN_MASK;
+			   __entry->retries = qp->tx.retries;
 			   strscpy(__entry->cause, cause, IPATH_TRACE_WORD);),
 	    TP_printk("dev=%u qpn=%u unacked_psn=%u retries=%u cause=%s", __entry->dev,
 		      __entry->qpn, __entry->psn, __entry->retries, __entry->cause)

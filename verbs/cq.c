@@ -39,7 +39,7 @@ int ipath_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 	if (attr->flags)
 		return ipath_refuse(&dev->ibdev, -EOPNOTSUPP, "a CQ's flags must be 0");
 
-	err = ipath_admit(&dev->ibdev, "CQs", &dev->cq_count, IPATH_MAX_CQ);
+	err = ipath_quota_take(&dev->ibdev, "CQs", &dev->cq_count, IPATH_MAX_CQ);
 	if (err)
 		return err;
 	err = make_ring(&dev->ibdev, &cq->ring, attr->cqe, attrs ? &attrs->driver_udata : NULL);

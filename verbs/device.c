@@ -99,7 +99,7 @@ static void ipath_release_ucontext(struct ib_ucontext *context)
 
 static int ipath_alloc_pd(struct ib_pd *pd, struct ib_udata *udata)
 {
-	return ipath_admit(pd->device, "PDs", &to_ipath(pd->device)->pd_count, IPATH_MAX_PD);
+	return ipath_quota_take(pd->device, "PDs", &to_ipath(pd->device)->pd_count, IPATH_MAX_PD);
 }
 
 static int ipath_dealloc_pd(struct ib_pd *pd, struct ib_udata *udata)

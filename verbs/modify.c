@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Modifies, resets and queries a QP. The verb has the QP's owner make the change, between
- * two batches and under s_lock, so that neither side is running.
+ * two batches and under tx.lock, so that neither side is running.
  */
 #include "trace/trace.h"
 #include "verbs/verbs.h"
@@ -34,13 +34,13 @@ static void apply_change(struct ipath_rx *rx, void *argument)
 	struct ipath_qp *qp = request->qp;
 	unsigned long flags;
 
-	spin_lock_irqsave(&qp->s_lock, flags);
+	spin_lock_irqsave(&qp->tx.lock, flags);
 	/* A QP that has migrated may have a new owner by now. */
 	request->applied = qp->owner == rx;
 	if (request->applied)
 		request->apply(qp, request);
-	request->ticket = qp->s_ticket;
-	spin_unlock_irqrestore(&qp->s_lock, flags);
+	request->ticket = qp->tx.ticket;
+	spin_unlock_irqrestore(&qp->tx.lock, flags);
 }
 
 static void make_change(struct qp_change *request)
@@ -50,18 +50,12 @@ static void make_change(struct qp_change *request)
 		ipath_rx_call(READ_ONCE(request->qp->owner), apply_change, request);
 }
 
-static void zero_fields(struct ipath_qp *qp, size_t from, size_t to)
-{
-	memset((u8 *)qp + from, 0, to - from);
-}
-
-static void forget(struct ipath_qp *qp)
+static void clear_connection(struct ipath_qp *qp)
 {
 	struct ipath_ring *ring = &qp->rq.ring;
 
-	zero_fields(qp, offsetof(struct ipath_qp, r_psn), offsetof(struct ipath_qp, r_target));
-	zero_fields(qp, offsetofend(struct ipath_qp, s_lock),
-		    offsetof(struct ipath_qp, s_since));
+	memset(&qp->rx.connection, 0, sizeof(qp->rx.connection));
+	memset(&qp->tx.connection, 0, sizeof(qp->tx.connection));
 	if (qp->responses)
 		memset(qp->responses, 0, qp->response_slots * sizeof(*qp->responses));
 	atomic64_set(&qp->handed_ack, 0);
@@ -81,10 +75,10 @@ static void forget(struct ipath_qp *qp)
 static void enter_reset(struct ipath_qp *qp, struct qp_change *unused)
 {
 	ipath_qp_set_state(qp, IB_QPS_RESET);
-	qp->s_timing = false;
+	qp->tx.timing = false;
 	ipath_rx_cancel_flush(qp);
 	ipath_sq_withdraw(qp);
-	ipath_answers_withdraw(qp);
+	ipath_responses_withdraw(qp);
 	ipath_send_last_ack(qp);
 }
 
@@ -102,9 +96,9 @@ void ipath_qp_reset(struct ipath_qp *qp)
 	flush_work(&qp->event_work);
 
 	/* In the reset state the owner touches nothing. */
-	spin_lock_irq(&qp->s_lock);
-	forget(qp);
-	spin_unlock_irq(&qp->s_lock);
+	spin_lock_irq(&qp->tx.lock);
+	clear_connection(qp);
+	spin_unlock_irq(&qp->tx.lock);
 }
 
 static bool bad_path(struct ib_device *ibdev, const struct rdma_ah_attr *attr)
@@ -148,15 +142,15 @@ static bool bad_values(const struct ipath_qp *qp, const struct ib_qp_attr *attr,
 }
 
 /* Returns why the QP cannot make this transition, or NULL. */
-static const char *objection(const struct ipath_qp *qp, const struct ib_qp_attr *attr, int mask,
-			     enum ib_qp_state next)
+static const char *check_transition(const struct ipath_qp *qp, const struct ib_qp_attr *attr,
+				    int mask, enum ib_qp_state next)
 {
 	if ((mask & IB_QP_CUR_STATE) && attr->cur_qp_state != qp->state)
 		return "cur_qp_state is not its state";
 	if (!ib_modify_qp_is_ok(qp->state, next, qp->ibqp.qp_type, mask))
 		return "no such transition, or attr_mask lacks or adds an attribute";
 	/* Requests in flight depend on the attributes that SQD lets change. */
-	if (qp->s_draining && next == IB_QPS_SQD)
+	if (qp->tx.draining && next == IB_QPS_SQD)
 		return "its send queue has not drained";
 	if ((mask & IB_QP_PATH_MIG_STATE) && attr->path_mig_state != IB_MIG_MIGRATED &&
 	    !qp->has_alternate && !(mask & IB_QP_ALT_PATH))
@@ -166,7 +160,8 @@ static const char *objection(const struct ipath_qp *qp, const struct ib_qp_attr 
 
 static void change_paths(struct ipath_qp *qp, const struct ib_qp_attr *attr, int mask)
 {
-	struct ipath_path *primary = &qp->paths[qp->primary], *alternate = &qp->paths[!qp->primary];
+	struct ipath_path *primary = &qp->attr.paths[qp->primary];
+	struct ipath_path *alternate = &qp->attr.paths[!qp->primary];
 
 	if (mask & IB_QP_PORT)
 		WRITE_ONCE(primary->port, attr->port_num - 1);
@@ -196,41 +191,42 @@ static void change_paths(struct ipath_qp *qp, const struct ib_qp_attr *attr, int
 static void change_values(struct ipath_qp *qp, const struct ib_qp_attr *attr, int mask)
 {
 	if (mask & IB_QP_ACCESS_FLAGS)
-		qp->access = attr->qp_access_flags;
+		qp->attr.access = attr->qp_access_flags;
 	if (mask & IB_QP_QKEY)
-		qp->qkey = attr->qkey;
+		qp->attr.qkey = attr->qkey;
 	/* ib_qib lowers the MTU to its link's too, and the two ends must agree. */
 	if (mask & IB_QP_PATH_MTU)
-		qp->mtu_shift = ilog2(min(ib_mtu_enum_to_int(attr->path_mtu),
-					  ib_mtu_enum_to_int(READ_ONCE(ipath_qp_port(qp)->mtu))));
+		qp->attr.mtu_shift =
+			ilog2(min(ib_mtu_enum_to_int(attr->path_mtu),
+				  ib_mtu_enum_to_int(READ_ONCE(ipath_qp_port(qp)->mtu))));
 	if (mask & IB_QP_DEST_QPN)
-		qp->remote_qpn = attr->dest_qp_num;
+		qp->attr.remote_qpn = attr->dest_qp_num;
 	if (mask & IB_QP_MIN_RNR_TIMER)
-		qp->min_rnr_timer = attr->min_rnr_timer;
+		qp->attr.min_rnr_timer = attr->min_rnr_timer;
 	if (mask & IB_QP_RETRY_CNT)
-		qp->retry_count = attr->retry_cnt;
+		qp->attr.retry_count = attr->retry_cnt;
 	if (mask & IB_QP_RNR_RETRY)
-		qp->rnr_retry_count = attr->rnr_retry;
+		qp->attr.rnr_retry_count = attr->rnr_retry;
 	if (mask & IB_QP_MAX_QP_RD_ATOMIC)
-		qp->max_rd_atomic = attr->max_rd_atomic;
+		qp->attr.max_rd_atomic = attr->max_rd_atomic;
 	if (mask & IB_QP_MAX_DEST_RD_ATOMIC)
-		qp->max_dest_rd_atomic = attr->max_dest_rd_atomic;
+		qp->attr.max_dest_rd_atomic = attr->max_dest_rd_atomic;
 	if (mask & IB_QP_RQ_PSN)
-		qp->r_psn = attr->rq_psn & IPATH_PSN_MASK;
+		qp->rx.psn = attr->rq_psn & IPATH_PSN_MASK;
 	if (mask & IB_QP_SQ_PSN) {
-		qp->s_psn = attr->sq_psn & IPATH_PSN_MASK;
-		qp->s_fresh_psn = qp->s_psn;
-		qp->s_sent_psn = qp->s_psn;
-		qp->s_unacked_psn = qp->s_psn;
-		qp->s_share.end_psn = qp->s_psn;
+		qp->tx.psn = attr->sq_psn & IPATH_PSN_MASK;
+		qp->tx.fresh_psn = qp->tx.psn;
+		qp->tx.sent_psn = qp->tx.psn;
+		qp->tx.unacked_psn = qp->tx.psn;
+		qp->tx.share.end_psn = qp->tx.psn;
 	}
 }
 
-static void change(struct ipath_qp *qp, const struct ib_qp_attr *attr, int mask,
-		   enum ib_qp_state next)
+static void apply_attributes(struct ipath_qp *qp, const struct ib_qp_attr *attr, int mask,
+			     enum ib_qp_state next)
 {
 	if (next == IB_QPS_ERR) {
-		ipath_answers_withdraw(qp);
+		ipath_responses_withdraw(qp);
 		ipath_qp_fail(qp, IPATH_FAULT_MODIFIED);
 		return;
 	}
@@ -238,10 +234,10 @@ static void change(struct ipath_qp *qp, const struct ib_qp_attr *attr, int mask,
 	change_paths(qp, attr, mask);
 	change_values(qp, attr, mask);
 
-	qp->s_draining = next == IB_QPS_SQD && qp->state == IB_QPS_RTS;
-	qp->s_report_drained = (mask & IB_QP_EN_SQD_ASYNC_NOTIFY) && attr->en_sqd_async_notify;
+	qp->tx.draining = next == IB_QPS_SQD && qp->state == IB_QPS_RTS;
+	qp->tx.report_drained = (mask & IB_QP_EN_SQD_ASYNC_NOTIFY) && attr->en_sqd_async_notify;
 	ipath_qp_set_state(qp, next);
-	if (qp->s_draining || qp->s_posted != qp->s_completed)
+	if (qp->tx.draining || qp->tx.posted != qp->tx.completed)
 		ipath_send_schedule(qp);
 	ipath_qp_choose_owner(qp);
 }
@@ -266,20 +262,21 @@ static struct ipath_response *move_responses(struct ipath_qp *qp, struct ipath_r
 {
 	u32 counter;
 
-	for (counter = qp->r_responses - qp->response_slots; counter != qp->r_responses; counter++)
+	for (counter = qp->rx.responses - qp->response_slots; counter != qp->rx.responses;
+	     counter++)
 		ring[counter & (slots - 1)] = *ipath_response(qp, counter);
 	swap(qp->responses, ring);
 	qp->response_slots = slots;
 	return ring;
 }
 
-static void modify(struct ipath_qp *qp, struct qp_change *request)
+static void modify_as_owner(struct ipath_qp *qp, struct qp_change *request)
 {
 	const struct ib_qp_attr *attr = request->attr;
 	const char *why;
 
 	request->next = request->mask & IB_QP_STATE ? attr->qp_state : qp->state;
-	why = objection(qp, attr, request->mask, request->next);
+	why = check_transition(qp, attr, request->mask, request->next);
 	request->allowed = !why;
 	if (why) {
 		ibdev_dbg(qp->ibqp.device, "QP %u, from %s to %s with attr_mask %#x: %s\n",
@@ -290,13 +287,15 @@ static void modify(struct ipath_qp *qp, struct qp_change *request)
 	if (request->slots)
 		request->ring = move_responses(qp, request->ring, request->slots);
 	if (request->next != IB_QPS_RESET)
-		change(qp, attr, request->mask, request->next);
+		apply_attributes(qp, attr, request->mask, request->next);
 }
 
 int ipath_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struct ib_udata *udata)
 {
 	struct ipath_qp *qp = to_ipath_qp(ibqp);
-	struct qp_change request = { .qp = qp, .apply = modify, .attr = attr, .mask = mask };
+	struct qp_change request = {
+		.qp = qp, .apply = modify_as_owner, .attr = attr, .mask = mask
+	};
 
 	if (mask & ~IB_QP_ATTR_STANDARD_BITS)
 		return ipath_refuse(ibqp->device, -EOPNOTSUPP, "attr_mask %#x has unknown bits",
@@ -323,33 +322,33 @@ int ipath_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struc
 	return request.allowed ? 0 : -EINVAL;
 }
 
-static void describe(const struct ipath_qp *qp, struct ib_qp_attr *attr)
+static void fill_qp_attr(const struct ipath_qp *qp, struct ib_qp_attr *attr)
 {
-	const struct ipath_path *primary = &qp->paths[qp->primary];
-	const struct ipath_path *alternate = &qp->paths[!qp->primary];
+	const struct ipath_path *primary = &qp->attr.paths[qp->primary];
+	const struct ipath_path *alternate = &qp->attr.paths[!qp->primary];
 
 	*attr = (struct ib_qp_attr){
 		.qp_state = qp->state,
 		.cur_qp_state = qp->state,
-		.path_mtu = ib_mtu_int_to_enum(BIT(qp->mtu_shift)),
+		.path_mtu = ib_mtu_int_to_enum(BIT(qp->attr.mtu_shift)),
 		.path_mig_state = qp->migration,
-		.qkey = qp->qkey,
+		.qkey = qp->attr.qkey,
 		/* The owner's. A PSN that is on the move is stale in any case. */
-		.rq_psn = data_race(qp->r_psn),
-		.sq_psn = qp->s_psn & IPATH_PSN_MASK,
-		.dest_qp_num = qp->remote_qpn,
-		.qp_access_flags = qp->access,
+		.rq_psn = data_race(qp->rx.psn),
+		.sq_psn = qp->tx.psn & IPATH_PSN_MASK,
+		.dest_qp_num = qp->attr.remote_qpn,
+		.qp_access_flags = qp->attr.access,
 		.cap = qp->cap,
 		.pkey_index = primary->pkey_index,
-		.en_sqd_async_notify = qp->s_report_drained,
-		.sq_draining = qp->s_draining,
-		.max_rd_atomic = qp->max_rd_atomic,
-		.max_dest_rd_atomic = qp->max_dest_rd_atomic,
-		.min_rnr_timer = qp->min_rnr_timer,
+		.en_sqd_async_notify = qp->tx.report_drained,
+		.sq_draining = qp->tx.draining,
+		.max_rd_atomic = qp->attr.max_rd_atomic,
+		.max_dest_rd_atomic = qp->attr.max_dest_rd_atomic,
+		.min_rnr_timer = qp->attr.min_rnr_timer,
 		.port_num = primary->port + 1,
 		.timeout = primary->timeout,
-		.retry_cnt = qp->retry_count,
-		.rnr_retry = qp->rnr_retry_count,
+		.retry_cnt = qp->attr.retry_count,
+		.rnr_retry = qp->attr.rnr_retry_count,
 	};
 	ipath_path_get(primary, &attr->ah_attr);
 
@@ -366,9 +365,9 @@ int ipath_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 {
 	struct ipath_qp *qp = to_ipath_qp(ibqp);
 
-	spin_lock_irq(&qp->s_lock);
-	describe(qp, attr);
-	spin_unlock_irq(&qp->s_lock);
+	spin_lock_irq(&qp->tx.lock);
+	fill_qp_attr(qp, attr);
+	spin_unlock_irq(&qp->tx.lock);
 
 	*init = (struct ib_qp_init_attr){
 		.event_handler = ibqp->event_handler,

@@ -71,7 +71,8 @@ static int copy_inline(const struct ipath_qp *qp, struct request *request)
 	return 0;
 }
 
-static int examine(const struct ipath_qp *qp, const struct ib_send_wr *wr, struct request *request)
+static int check_send_wr(const struct ipath_qp *qp, const struct ib_send_wr *wr,
+			 struct request *request)
 {
 	struct ib_device *ibdev = qp->ibqp.device;
 	u64 length = 0;
@@ -163,9 +164,9 @@ static int fill_target(const struct ipath_qp *qp, const struct request *request,
 	return 0;
 }
 
-static int enqueue(struct ipath_qp *qp, const struct request *request)
+static int enqueue_wqe(struct ipath_qp *qp, const struct request *request)
 {
-	struct ipath_wqe *wqe = ipath_wqe(qp, qp->s_posted);
+	struct ipath_wqe *wqe = ipath_wqe(qp, qp->tx.posted);
 	const struct ib_send_wr *wr = request->wr;
 	struct ib_device *ibdev = qp->ibqp.device;
 	int err;
@@ -173,11 +174,11 @@ static int enqueue(struct ipath_qp *qp, const struct request *request)
 	if (qp->state < IB_QPS_RTS)
 		return ipath_refuse(ibdev, -EINVAL, "QP %u is in %s, and a send needs RTS",
 				    qp->ibqp.qp_num, ipath_qp_state_name(qp->state));
-	if (qp->s_posted - qp->s_completed >= qp->cap.max_send_wr)
+	if (qp->tx.posted - qp->tx.completed >= qp->cap.max_send_wr)
 		return ipath_refuse(ibdev, -ENOMEM, "QP %u has its max_send_wr of %u already",
 				    qp->ibqp.qp_num, qp->cap.max_send_wr);
 	if ((request->kind == IPATH_READ || request->kind == IPATH_ATOMIC) &&
-	    !qp->max_rd_atomic && qp->state != IB_QPS_ERR)
+	    !qp->attr.max_rd_atomic && qp->state != IB_QPS_ERR)
 		return ipath_refuse(ibdev, -EINVAL, "QP %u has a max_rd_atomic of 0",
 				    qp->ibqp.qp_num);
 	err = fill_target(qp, request, wqe);
@@ -202,13 +203,13 @@ static int enqueue(struct ipath_qp *qp, const struct request *request)
 		memcpy(wqe->sges, wr->sg_list, request->count * sizeof(*wqe->sges));
 	}
 	trace_ipath_post_send(qp, wqe);
-	qp->s_posted++;
+	qp->tx.posted++;
 	return 0;
 }
 
 static bool may_wait(struct ipath_qp *qp, bool chained)
 {
-	return qp->transport == IB_OPCODE_RC && ipath_requester_gathers(qp, chained);
+	return qp->transport == IB_OPCODE_RC && ipath_requester_coalesces(qp, chained);
 }
 
 int ipath_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr, const struct ib_send_wr **bad)
@@ -223,19 +224,19 @@ int ipath_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr, const struc
 	for (; wr && !err; wr = next) {
 		/* Once it is queued, a request may complete and be freed. */
 		next = wr->next;
-		err = examine(qp, wr, &request);
+		err = check_send_wr(qp, wr, &request);
 
 		/* Softirqs that we raise then run here, not in ksoftirqd. */
 		if (qp->user)
 			local_bh_disable();
-		spin_lock_irqsave(&qp->s_lock, flags);
+		spin_lock_irqsave(&qp->tx.lock, flags);
 		if (!err)
-			err = enqueue(qp, &request);
+			err = enqueue_wqe(qp, &request);
 		if (err)
 			*bad = wr;
 		if (err || (!next && !may_wait(qp, chained)))
 			ipath_send_run(qp);
-		spin_unlock_irqrestore(&qp->s_lock, flags);
+		spin_unlock_irqrestore(&qp->tx.lock, flags);
 		if (qp->user)
 			local_bh_enable();
 	}
@@ -298,10 +299,10 @@ int ipath_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr, const struc
 	/* Pairs with the barrier in ipath_receive_flush(): it sees the WQE, or we the state. */
 	smp_mb();
 	if (READ_ONCE(qp->state) == IB_QPS_ERR) {
-		spin_lock_irqsave(&qp->s_lock, flags);
+		spin_lock_irqsave(&qp->tx.lock, flags);
 		if (qp->state == IB_QPS_ERR)
 			ipath_rx_request_flush(qp);
-		spin_unlock_irqrestore(&qp->s_lock, flags);
+		spin_unlock_irqrestore(&qp->tx.lock, flags);
 	}
 	return err;
 }

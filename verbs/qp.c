@@ -22,7 +22,7 @@ static int choose_number(struct ipath_device *dev, u32 *qpn)
 	}
 }
 
-static int publish(struct ipath_qp *qp)
+static int publish_qp(struct ipath_qp *qp)
 {
 	struct ipath_port *port = ipath_qp_port(qp);
 	struct ipath_device *dev = qp->dev;
@@ -63,7 +63,7 @@ static int choose_transport(struct ipath_qp *qp, const struct ib_qp_init_attr *i
 			return ipath_refuse(ibdev, -EINVAL, "QP0 and QP1 are the kernel's");
 		if (ipath_outside(ibdev, "port_num", init->port_num, 1, ibdev->phys_port_cnt))
 			return -EINVAL;
-		qp->paths[0].port = init->port_num - 1;
+		qp->attr.paths[0].port = init->port_num - 1;
 		fallthrough;
 	case IB_QPT_UD:
 		qp->transport = IB_OPCODE_UD;
@@ -74,7 +74,7 @@ static int choose_transport(struct ipath_qp *qp, const struct ib_qp_init_attr *i
 	}
 }
 
-static int grant(struct ipath_qp *qp, const struct ib_qp_init_attr *init)
+static int grant_caps(struct ipath_qp *qp, const struct ib_qp_init_attr *init)
 {
 	struct ib_device *ibdev = qp->ibqp.device;
 	struct ib_qp_cap *cap = &qp->cap;
@@ -107,8 +107,8 @@ static int alloc_queues(struct ipath_qp *qp, struct ib_srq *srq, struct ib_udata
 	int err;
 
 	qp->wqes = kvcalloc(qp->wqe_mask + 1, qp->wqe_stride, GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
-	qp->r_receive.sges = kcalloc(sges, sizeof(struct ib_sge), GFP_KERNEL_ACCOUNT);
-	if (!qp->wqes || !qp->r_receive.sges)
+	qp->rx.receive.sges = kcalloc(sges, sizeof(struct ib_sge), GFP_KERNEL_ACCOUNT);
+	if (!qp->wqes || !qp->rx.receive.sges)
 		return -ENOMEM;
 
 	err = srq ? 0 : ipath_rq_create(&qp->rq, qp->cap.max_recv_wr, sges, udata);
@@ -120,7 +120,7 @@ static void free_queues(struct ipath_qp *qp)
 	ipath_ring_destroy(&qp->rq.ring);
 	kfree(qp->wakers);
 	kfree(qp->responses);
-	kfree(qp->r_receive.sges);
+	kfree(qp->rx.receive.sges);
 	kvfree(qp->wqes);
 }
 
@@ -137,24 +137,24 @@ int ipath_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_
 	qp->dev = dev;
 	qp->user = udata;
 	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
-	err = choose_transport(qp, init) ?: grant(qp, init);
+	err = choose_transport(qp, init) ?: grant_caps(qp, init);
 	if (err)
 		return err;
 	if (!init->send_cq || !init->recv_cq)
 		return ipath_refuse(&dev->ibdev, -EINVAL, "a QP needs a send_cq and a recv_cq");
 
-	qp->mtu_shift = ilog2(IPATH_MAX_MTU);
+	qp->attr.mtu_shift = ilog2(IPATH_MAX_MTU);
 	mutex_init(&qp->state_mutex);
 	INIT_LIST_HEAD(&qp->flush_link);
 	INIT_WORK(&qp->event_work, ipath_qp_deliver_events);
 
-	err = ipath_admit(&dev->ibdev, "QPs", &dev->qp_count, IPATH_MAX_QP);
+	err = ipath_quota_take(&dev->ibdev, "QPs", &dev->qp_count, IPATH_MAX_QP);
 	if (err)
 		return err;
 	err = ipath_send_init(qp) ?: alloc_queues(qp, init->srq, udata);
 	if (!err) {
 		mutex_lock(&dev->qp_mutex);
-		err = publish(qp);
+		err = publish_qp(qp);
 		mutex_unlock(&dev->qp_mutex);
 	}
 	if (err) {
@@ -207,18 +207,18 @@ int ipath_fill_res_qp_entry(struct sk_buff *message, struct ib_qp *ibqp)
 		u32 value;
 		bool secret;
 	} fields[] = {
-		{ "next_psn", READ_ONCE(qp->s_psn) & IPATH_PSN_MASK, true },
-		{ "unacked_psn", READ_ONCE(qp->s_unacked_psn) & IPATH_PSN_MASK, true },
-		{ "expected_psn", READ_ONCE(qp->r_psn), true },
-		{ "retransmits", READ_ONCE(qp->s_retransmits) },
-		{ "timeouts", READ_ONCE(qp->s_timeouts) },
-		{ "rnr_naks_received", READ_ONCE(qp->s_rnr_naks) },
-		{ "rnr_naks_sent", READ_ONCE(qp->r_rnr_naks) },
-		{ "sequence_naks_received", READ_ONCE(qp->s_sequence_naks) },
-		{ "sequence_naks_sent", READ_ONCE(qp->r_sequence_naks) },
-		{ "duplicate_requests", READ_ONCE(qp->r_duplicates) },
-		{ "errors", READ_ONCE(qp->s_errors) },
-		{ "last_status", READ_ONCE(qp->s_last_error) },
+		{ "next_psn", READ_ONCE(qp->tx.psn) & IPATH_PSN_MASK, true },
+		{ "unacked_psn", READ_ONCE(qp->tx.unacked_psn) & IPATH_PSN_MASK, true },
+		{ "expected_psn", READ_ONCE(qp->rx.psn), true },
+		{ "retransmits", READ_ONCE(qp->tx.retransmits) },
+		{ "timeouts", READ_ONCE(qp->tx.timeouts) },
+		{ "rnr_naks_received", READ_ONCE(qp->tx.rnr_naks) },
+		{ "rnr_naks_sent", READ_ONCE(qp->rx.rnr_naks) },
+		{ "sequence_naks_received", READ_ONCE(qp->tx.sequence_naks) },
+		{ "sequence_naks_sent", READ_ONCE(qp->rx.sequence_naks) },
+		{ "duplicate_requests", READ_ONCE(qp->rx.duplicates) },
+		{ "errors", READ_ONCE(qp->tx.errors) },
+		{ "last_status", READ_ONCE(qp->tx.last_error) },
 	};
 	bool administrator = ns_capable_noaudit(&init_user_ns, CAP_NET_ADMIN);
 	struct nlattr *table = nla_nest_start(message, RDMA_NLDEV_ATTR_DRIVER);
@@ -230,7 +230,7 @@ int ipath_fill_res_qp_entry(struct sk_buff *message, struct ib_qp *ibqp)
 		if (administrator || !fields[i].secret)
 			err = rdma_nl_put_driver_u32(message, fields[i].name, fields[i].value);
 	err = err ?: rdma_nl_put_driver_string(message, "last_fault",
-					       ipath_fault_name(READ_ONCE(qp->s_fault)));
+					       ipath_fault_name(READ_ONCE(qp->tx.fault)));
 	if (err)
 		nla_nest_cancel(message, table);
 	else

@@ -35,7 +35,7 @@ int ipath_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struct
 	spin_lock_init(&srq->lock);
 	INIT_WORK(&srq->limit_work, report_limit);
 
-	err = ipath_admit(&dev->ibdev, "SRQs", &dev->srq_count, IPATH_MAX_SRQ);
+	err = ipath_quota_take(&dev->ibdev, "SRQs", &dev->srq_count, IPATH_MAX_SRQ);
 	if (err)
 		return err;
 	err = ipath_rq_create(&srq->rq, attr->max_wr, attr->max_sge, udata) ?:
@@ -70,8 +70,8 @@ static int announce_new_ring(const struct ipath_ring *ring, struct ib_udata *uda
 			(u64 __user *)u64_to_user_ptr(address));
 }
 
-static int change(struct ipath_srq *srq, const struct ib_srq_attr *attr, int mask,
-		  struct ipath_ring *ring)
+static int change_srq(struct ipath_srq *srq, const struct ib_srq_attr *attr, int mask,
+		      struct ipath_ring *ring)
 {
 	u32 entries = mask & IB_SRQ_MAX_WR ? attr->max_wr : srq->rq.ring.slots - 1;
 	u32 limit = mask & IB_SRQ_LIMIT ? attr->srq_limit : srq->limit;
@@ -112,7 +112,7 @@ int ipath_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr, enum ib_srq
 	do {
 		cond_resched();
 		spin_lock_irqsave(&srq->lock, flags);
-		err = change(srq, attr, mask, &ring);
+		err = change_srq(srq, attr, mask, &ring);
 		spin_unlock_irqrestore(&srq->lock, flags);
 	} while (err == -EAGAIN);
 	if (err && (mask & IB_SRQ_MAX_WR))

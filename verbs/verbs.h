@@ -8,8 +8,8 @@
 #include "ipath_transport.h"
 
 /* Counts an object in, unless there are @limit already. */
-static inline int ipath_admit(struct ib_device *ibdev, const char *objects, atomic_t *count,
-			      int limit)
+static inline int ipath_quota_take(struct ib_device *ibdev, const char *objects, atomic_t *count,
+				   int limit)
 {
 	if (atomic_add_unless(count, 1, limit))
 		return 0;

@@ -57,7 +57,7 @@ inline ipath_send_schedule()
 	scheduled = true
 }
 
-inline ipath_ack_owe(rank)
+inline ipath_ack_queue(rank)
 {
 	d_step {
 		if
@@ -151,7 +151,7 @@ inline publish()
 	ipath_send_schedule()
 }
 
-inline ipath_answer_again(counter)
+inline ipath_response_repeat(counter)
 {
 	atomic { !s_lock -> s_lock = true }
 	if
@@ -177,13 +177,13 @@ active proctype owner()
 		left--;
 		if
 		/* A SEND or a WRITE; a READ or an atomic; a gap, or no receive. */
-		:: ipath_ack_owe(ACK(r_psn)); r_psn++
+		:: ipath_ack_queue(ACK(r_psn)); r_psn++
 		:: publish()
-		:: ipath_ack_owe(NAK(r_psn))
+		:: ipath_ack_queue(NAK(r_psn))
 		/* Duplicates: of the newest packet, of the oldest, and of a READ. */
-		:: r_psn > 1 -> ipath_ack_owe(ACK(r_psn - 1))
-		:: r_psn > 2 -> ipath_ack_owe(ACK(1))
-		:: r_responses -> ipath_answer_again(0)
+		:: r_psn > 1 -> ipath_ack_queue(ACK(r_psn - 1))
+		:: r_psn > 2 -> ipath_ack_queue(ACK(1))
+		:: r_responses -> ipath_response_repeat(0)
 		fi;
 		if
 		:: left
@@ -231,7 +231,7 @@ inline next_response()
 #endif
 }
 
-inline ipath_answer_send()
+inline ipath_responder_send()
 {
 #ifndef NO_WORD_BEFORE_RING
 	ack = handed_ack;
@@ -279,7 +279,7 @@ end:	do
 	:: d_step { scheduled -> scheduled = false }
 		d_step { !s_lock -> s_lock = true; stepped = true }
 		do
-		:: stepped -> ipath_answer_send()
+		:: stepped -> ipath_responder_send()
 		:: else -> break
 		od;
 		s_lock = false

@@ -219,7 +219,7 @@ class Locks(LabCase):
         self.sh(["rmmod", "ib_ipath"])
         # Not locks, but lockdep's marks for the periodic patrol. Other work has marks of its own.
         return {name for name in before - set(self.acquisitions())
-                if "chip->health.pat" not in name and name != "(wq_completion)ipath_chip"}
+                if "chip->health.pol" not in name and name != "(wq_completion)ipath_chip"}
 
     def test_a_lone_message_takes_five_locks_at_most_and_the_responder_of_writes_none(self):
         messages = 500
