@@ -7,7 +7,6 @@
 #include <linux/module.h>
 #include <linux/pci.h>
 
-#include "mad/diag.h"
 #include "mad/mad.h"
 #include "verbs/verbs.h"
 
@@ -251,22 +250,13 @@ static struct pci_driver ipath_driver = {
 
 static int __init ipath_init(void)
 {
-	int err = ib_register_client(&ipath_trap_client);
+	int err = ib_register_client(&ipath_mad_client);
 
 	if (err)
 		return err;
-	err = ipath_diag_init();
-	if (err)
-		goto err_traps;
 	err = pci_register_driver(&ipath_driver);
 	if (err)
-		goto err_diag;
-	return 0;
-
-err_diag:
-	ipath_diag_exit();
-err_traps:
-	ib_unregister_client(&ipath_trap_client);
+		ib_unregister_client(&ipath_mad_client);
 	return err;
 }
 module_init(ipath_init);
@@ -274,8 +264,7 @@ module_init(ipath_init);
 static void __exit ipath_exit(void)
 {
 	pci_unregister_driver(&ipath_driver);
-	ipath_diag_exit();
-	ib_unregister_client(&ipath_trap_client);
+	ib_unregister_client(&ipath_mad_client);
 }
 module_exit(ipath_exit);
 

@@ -4,7 +4,7 @@
  * divides packets, and turns to send, between them.
  *
  *                receives in               sends in
- *   requester    ipath_rc_completer.c       ipath_rc_requester.c
+ *   requester    ipath_rc_completer.c      ipath_rc_requester.c
  *   responder    ipath_rc_responder.c      ipath_rc_ack.c
  */
 #include "ipath_transport.h"

@@ -31,12 +31,18 @@ static const struct {
 	[15] = { "QLE7342-TEST", 2 },
 };
 
+static void disable_pci(void *pdev)
+{
+	pci_disable_device(pdev);
+}
+
 static int attach_pci(struct ipath_chip *chip)
 {
 	struct pci_dev *pdev = chip->pdev;
 	int err;
 
-	err = pcim_enable_device(pdev);
+	/* pcim_enable_device() would also take over the vectors, which a suspend must free. */
+	err = pci_enable_device(pdev) ?: devm_add_action_or_reset(&pdev->dev, disable_pci, pdev);
 	if (err)
 		return err;
 

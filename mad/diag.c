@@ -25,7 +25,6 @@ struct diag_port {
 
 /* For switching, and for the devices' client data: an array of struct diag_port. */
 static DEFINE_MUTEX(switch_mutex);
-static struct ib_client client;
 
 static const u8 oui[] = IPATH_DIAG_OUI;
 
@@ -217,7 +216,7 @@ bool ipath_diag_is_on(struct ib_device *ibdev)
 	bool on;
 
 	mutex_lock(&switch_mutex);
-	ports = ib_get_client_data(ibdev, &client);
+	ports = ib_get_client_data(ibdev, &ipath_mad_client);
 	on = ports && ports->agent;
 	mutex_unlock(&switch_mutex);
 	return on;
@@ -229,7 +228,7 @@ int ipath_diag_switch(struct ib_device *ibdev, bool on)
 	int err = 0;
 
 	mutex_lock(&switch_mutex);
-	ports = ib_get_client_data(ibdev, &client);
+	ports = ib_get_client_data(ibdev, &ipath_mad_client);
 	if (!ports)
 		err = -ENODEV;
 	else if (!on)
@@ -240,13 +239,11 @@ int ipath_diag_switch(struct ib_device *ibdev, bool on)
 	return err;
 }
 
-static int diag_add_device(struct ib_device *ibdev)
+int ipath_diag_add(struct ib_device *ibdev)
 {
 	struct diag_port *ports;
 	unsigned int i;
 
-	if (ibdev->ops.process_mad != ipath_process_mad)
-		return -EOPNOTSUPP;
 	ports = kcalloc(ibdev->phys_port_cnt, sizeof(*ports), GFP_KERNEL);
 	if (!ports)
 		return -ENOMEM;
@@ -257,33 +254,16 @@ static int diag_add_device(struct ib_device *ibdev)
 		INIT_DELAYED_WORK(&ports[i].timer, timer_expired);
 	}
 	mutex_lock(&switch_mutex);
-	ib_set_client_data(ibdev, &client, ports);
+	ib_set_client_data(ibdev, &ipath_mad_client, ports);
 	mutex_unlock(&switch_mutex);
 	return 0;
 }
 
-static void diag_remove_device(struct ib_device *ibdev, void *ports)
+void ipath_diag_remove(struct ib_device *ibdev, void *ports)
 {
 	mutex_lock(&switch_mutex);
 	stop_all(ibdev, ports);
-	ib_set_client_data(ibdev, &client, NULL);
+	ib_set_client_data(ibdev, &ipath_mad_client, NULL);
 	mutex_unlock(&switch_mutex);
 	kfree(ports);
-}
-
-/* As a client we leave before QP1 does, also when a device changes its namespace. */
-static struct ib_client client = {
-	.name = "ipath_diag",
-	.add = diag_add_device,
-	.remove = diag_remove_device,
-};
-
-int ipath_diag_init(void)
-{
-	return ib_register_client(&client);
-}
-
-void ipath_diag_exit(void)
-{
-	ib_unregister_client(&client);
 }

@@ -11,8 +11,8 @@
 #include "mad/diag_wire.h"
 
 /* mad/diag.c */
-int ipath_diag_init(void);
-void ipath_diag_exit(void);
+int ipath_diag_add(struct ib_device *ibdev);
+void ipath_diag_remove(struct ib_device *ibdev, void *ports);
 bool ipath_diag_is_on(struct ib_device *ibdev);
 int ipath_diag_switch(struct ib_device *ibdev, bool on);
 bool ipath_diag_is_request(const struct ib_vendor_mad *mad);

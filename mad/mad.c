@@ -4,6 +4,7 @@
  * picks out the requests for our agents, dresses their answers, and holds what
  * the agents share.
  */
+#include "mad/diag.h"
 #include "mad/mad.h"
 
 #define CLASS_VERSION	1
@@ -100,3 +101,31 @@ int ipath_process_mad(struct ib_device *ibdev, int flags, u32 port_num, const st
 		out->mad_hdr.status |= IB_SMP_DIRECTION;
 	return IB_MAD_RESULT_SUCCESS | IB_MAD_RESULT_REPLY;
 }
+
+static int mad_add_device(struct ib_device *ibdev)
+{
+	int err;
+
+	if (ibdev->ops.process_mad != ipath_process_mad)
+		return -EOPNOTSUPP;
+	err = ipath_traps_start(ibdev);
+	if (err)
+		return err;
+	err = ipath_diag_add(ibdev);
+	if (err)
+		ipath_traps_stop(ibdev);
+	return err;
+}
+
+static void mad_remove_device(struct ib_device *ibdev, void *data)
+{
+	ipath_diag_remove(ibdev, data);
+	ipath_traps_stop(ibdev);
+}
+
+/* QP0 and QP1 also go when a device changes its namespace, and a client leaves before them. */
+struct ib_client ipath_mad_client = {
+	.name = "ipath_mad",
+	.add = mad_add_device,
+	.remove = mad_remove_device,
+};

@@ -32,6 +32,8 @@ struct ipath_smp {
 	void *data;
 };
 
+extern struct ib_client ipath_mad_client;
+
 int ipath_process_mad(struct ib_device *ibdev, int flags, u32 port_num, const struct ib_wc *wc,
 		      const struct ib_grh *grh, const struct ib_mad *in, struct ib_mad *out,
 		      size_t *out_size, u16 *out_pkey_index);
@@ -43,9 +45,8 @@ int ipath_pma(struct ipath_port *port, struct ib_mad *mad);
 int ipath_cca(struct ipath_port *port, struct ib_mad *mad);
 void ipath_trap_mkey(struct ipath_port *port, const struct ib_smp *smp, u16 slid, __be64 mkey);
 void ipath_trap_repress(struct ipath_port *port, __be64 tid);
-
-extern struct ib_client ipath_trap_client;
-
+int ipath_traps_start(struct ib_device *ibdev);
+void ipath_traps_stop(struct ib_device *ibdev);
 void ipath_traps_init(struct ipath_port *port);
 void ipath_trap_system_guid(struct ipath_port *port);
 

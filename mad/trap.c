@@ -295,7 +295,7 @@ static void trap_stop(struct ipath_port *port)
 		ib_unregister_mad_agent(agent);
 }
 
-static void trap_remove_device(struct ib_device *ibdev, void *data)
+void ipath_traps_stop(struct ib_device *ibdev)
 {
 	u32 port_num;
 
@@ -303,26 +303,16 @@ static void trap_remove_device(struct ib_device *ibdev, void *data)
 		trap_stop(ipath_port(ibdev, port_num));
 }
 
-static int trap_add_device(struct ib_device *ibdev)
+int ipath_traps_start(struct ib_device *ibdev)
 {
 	u32 port_num;
 	int err = 0;
-
-	if (ibdev->ops.process_mad != ipath_process_mad)
-		return -EOPNOTSUPP;
 
 	rdma_for_each_port(ibdev, port_num)
 		err = err ?: trap_start(ipath_port(ibdev, port_num));
 	if (err) {
 		ibdev_warn(ibdev, "cannot send traps: error %d\n", err);
-		trap_remove_device(ibdev, NULL);
+		ipath_traps_stop(ibdev);
 	}
 	return err;
 }
-
-/* QP0 also goes when a device changes its namespace, and a client leaves before it. */
-struct ib_client ipath_trap_client = {
-	.name = "ipath_traps",
-	.add = trap_add_device,
-	.remove = trap_remove_device,
-};

@@ -5,9 +5,18 @@
  */
 #include <linux/sizes.h>
 #include <linux/vmalloc.h>
+#include <rdma/rvt-abi.h>
 #include <rdma/uverbs_ioctl.h>
 
 #include "verbs/verbs.h"
+
+/* The stock provider maps rdmavt's layouts. */
+static_assert(offsetof(struct ipath_ring_memory, tail) == offsetof(struct rvt_cq_wc, tail));
+static_assert(offsetof(struct ipath_ring_memory, slots) == offsetof(struct rvt_cq_wc, uqueue));
+static_assert(offsetof(struct ipath_ring_memory, slots) == offsetof(struct rvt_rwq, wq));
+static_assert(offsetof(struct ipath_receive_head, count) == offsetof(struct rvt_rwqe, num_sge));
+static_assert(sizeof(struct ipath_receive_head) == offsetof(struct rvt_rwqe, sg_list));
+static_assert(sizeof(struct ib_sge) == sizeof(struct rvt_wqe_sge));
 
 /* What ipath_ring_move() copies at a call, for which interrupts are off. */
 #define MOVE_BYTES	SZ_32K

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """make in-tree, what the kernel's build makes of the copy, and the layer for older kernels."""
 
+import fnmatch
 import re
 import shutil
 import subprocess
@@ -18,7 +19,7 @@ COLLECTION = "drivers/infiniband/ipath"
 HOOKED = ("drivers/infiniband/Kconfig", "drivers/infiniband/hw/Makefile",
           "tools/testing/selftests/Makefile", "Documentation/infiniband/index.rst")
 HEADERS = re.findall(r"ipath-probe,\w+,([\w/]+\.h),", (PROJECT / "compat/Makefile").read_text())
-READ = ("Makefile", *(f"include/{name}" for name in HEADERS))
+READ = ("Makefile", "MAINTAINERS", *(f"include/{name}" for name in HEADERS))
 NEEDED = ("64BIT", "SMP", "MODULES", "PCI", "PCI_MSI", "NET", "INET", "KUNIT", "INFINIBAND",
           "INFINIBAND_USER_ACCESS")
 
@@ -57,6 +58,15 @@ class Placing(unittest.TestCase):
                              before[name].splitlines())
             self.assertEqual(after[name].count("\n"), before[name].count("\n") + 1)
         self.assertEqual(contents(self.folder / "twin"), before)
+
+    def test_the_maintainers_entry_covers_what_is_added(self):
+        before = contents(self.tree)
+        after = self.place()
+        entry, = (entry for entry in after["MAINTAINERS"].split("\n\n") if DRIVER in entry)
+        self.assertEqual(after["MAINTAINERS"].replace(f"{entry}\n\n", ""), before["MAINTAINERS"])
+        patterns = re.findall(r"(?m)^F:\t(.*)", entry)
+        for name in after.keys() - before.keys():
+            self.assertTrue(any(fnmatch.fnmatch(name, f"{each}*") for each in patterns), name)
 
     def test_a_second_run_replaces_the_first(self):
         first = self.place()
