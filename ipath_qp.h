@@ -249,6 +249,7 @@ struct ipath_qp_rx {
 struct ipath_qp_tx {
 	/* For this side and the QP's state. */
 	spinlock_t lock;
+
 	struct_group(connection,	/* which a reset zeroes */
 		/* WQE counters; each trails the one before. */
 		u32 posted;

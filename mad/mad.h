@@ -48,6 +48,7 @@ void ipath_trap_repress(struct ipath_port *port, __be64 tid);
 int ipath_traps_start(struct ib_device *ibdev);
 void ipath_traps_stop(struct ib_device *ibdev);
 void ipath_traps_init(struct ipath_port *port);
+void ipath_trap_change(struct ipath_port *port, bool description);
 void ipath_trap_system_guid(struct ipath_port *port);
 
 #endif

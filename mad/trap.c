@@ -128,9 +128,9 @@ out:
 	spin_unlock_irq(&port->traps.lock);
 }
 
-/* Counts a packet that @qp has refused, and reports it if a key was the reason. */
-void ipath_refuse_packet(const struct ipath_qp *qp, const struct ipath_packet *packet,
-			 enum ipath_stat fault)
+/* Any context. @fault is the counter of P_Key or of Q_Key violations. */
+void ipath_trap_violation(const struct ipath_qp *qp, const struct ipath_packet *packet,
+			  enum ipath_stat fault)
 {
 	const struct ipath_deth *deth = packet->extra;
 	u32 sl = FIELD_GET(LRH_SL, be16_to_cpu(packet->lrh->control));
@@ -138,10 +138,6 @@ void ipath_refuse_packet(const struct ipath_qp *qp, const struct ipath_packet *p
 	struct ipath_port *port = packet->port;
 	struct ib_mad_notice_attr *notice;
 	unsigned long flags;
-
-	ipath_rx_drop(packet, fault);
-	if (!bad_pkey && fault != IPATH_QKEY_VIOLATIONS)
-		return;
 
 	spin_lock_irqsave(&port->traps.lock, flags);
 	notice = trap_begin(port, bad_pkey ? IPATH_TRAP_PKEY : IPATH_TRAP_QKEY);

@@ -53,6 +53,8 @@ void ipath_mcast_receive(struct ipath_rx *rx, const struct ipath_packet *packet)
 bool ipath_rx_serve(struct ipath_rx *rx, unsigned int budget);
 bool ipath_rx_deliver(struct ipath_rx *rx, struct ipath_qp *qp, const struct ipath_packet *packet);
 void ipath_rx_drop(const struct ipath_packet *packet, enum ipath_stat counter);
+void ipath_refuse_packet(const struct ipath_qp *qp, const struct ipath_packet *packet,
+			 enum ipath_stat fault);
 
 /* port/port.c */
 int ipath_port_init(struct ipath_device *dev, unsigned int index);

@@ -20,6 +20,15 @@ void ipath_rx_drop(const struct ipath_packet *packet, enum ipath_stat counter)
 	ipath_count(packet->port, counter);
 }
 
+/* Drops a packet that @qp has refused, and tells the manager if a key was the reason. */
+void ipath_refuse_packet(const struct ipath_qp *qp, const struct ipath_packet *packet,
+			 enum ipath_stat fault)
+{
+	ipath_rx_drop(packet, fault);
+	if (fault == IPATH_PKEY_VIOLATIONS || fault == IPATH_QKEY_VIOLATIONS)
+		ipath_trap_violation(qp, packet, fault);
+}
+
 /* Returns false if the QP has left @owner meanwhile. */
 static bool forward_to_owner(struct ipath_rx *owner, const struct ipath_qp *qp,
 			     const struct ipath_packet *packet)

@@ -26,9 +26,8 @@ bool ipath_tx_ack(struct ipath_rx *rx, struct ipath_outgoing *out);
 void ipath_qps_fail(struct ipath_device *dev);
 
 /* What the subnet manager is told of. */
-void ipath_refuse_packet(const struct ipath_qp *qp, const struct ipath_packet *packet,
-			 enum ipath_stat fault);
-void ipath_trap_change(struct ipath_port *port, bool description);
+void ipath_trap_violation(const struct ipath_qp *qp, const struct ipath_packet *packet,
+			  enum ipath_stat fault);
 void ipath_traps_activate(struct ipath_port *port);
 
 #endif

@@ -2,6 +2,7 @@
 /*
  * The verbs that ask about a port, or change it.
  */
+#include "mad/mad.h"
 #include "verbs/verbs.h"
 
 int ipath_query_port(struct ib_device *ibdev, u32 port_num, struct ib_port_attr *attr)

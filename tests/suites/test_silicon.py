@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """The drivers on each member of the model's family of chips."""
 
+import contextlib
 import re
 
 from lab.host import PROJECT
@@ -38,7 +39,8 @@ class Family:
         jobs = [self.lab.start([*words, "--port", "1"]),
                 self.lab.start([*words, "--port", "2", "node0"])]
         for job in jobs:
-            self.addCleanup(job.kill)
+            self.leftovers.callback(job.wait)
+            self.leftovers.callback(job.kill)
         return jobs
 
     def exchange(self, options):
@@ -99,7 +101,7 @@ class Family:
 
     def test_each_chip(self):
         for spec in self.specs:
-            with self.subTest(spec):
+            with self.subTest(spec), contextlib.ExitStack() as self.leftovers:
                 self.check(spec)
 
 
