@@ -3,7 +3,8 @@
 
 import os
 
-from lab.host import run
+from lab import packages
+from lab.host import LabError, run
 from lab.options import Options
 
 from .command import PLAIN, CommandCase, lab
@@ -47,6 +48,49 @@ class BadFiles(PackageCase):
             with self.subTest(cause):
                 self.refused(cause, "run", *(f"--package={file}" for file in files), "--", "true",
                              cwd=self.folder)
+
+
+class OddFiles(PackageCase):
+    seconds = 40
+    long = True
+
+    def build(self, name, depends="libc6"):
+        control = self.folder / name / "DEBIAN/control"
+        control.parent.mkdir(parents=True)
+        control.write_text(f"Package: {name}\nVersion: 1\nArchitecture: all\nDepends: {depends}\n"
+                           "Maintainer: A <a@example.org>\nDescription: a test\n")
+        run(["dpkg-deb", "--root-owner-group", "--build", name], cwd=self.folder)
+        return str(self.folder / f"{name}.deb")
+
+    def put(self, name):
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / name).touch()
+        return self.folder / name
+
+    def unpack(self, *files):
+        root = self.folder / "cache/root"
+        root.mkdir(parents=True)
+        packages.unpack([], files, root, None)
+        return root
+
+    def test_no_link_leads_the_unpacking_to_the_host(self):
+        own = self.put("own/file")
+        own.write_text("mine")
+        self.put("aa/opt/other").with_name("conf").symlink_to(own.parent)
+        self.put("zz/opt/conf/file")
+        with self.assertRaisesRegex(LabError, "/opt/conf lies behind a link"):
+            self.unpack(self.build("aa"), self.build("zz", "aa"))
+        self.assertEqual(own.read_text(), "mine")
+
+    def test_a_masked_file_and_a_closed_folder(self):
+        self.put("aa/etc/systemd/network/99-default.link")
+        closed = self.put("aa/opt/closed/file").parent
+        closed.chmod(0o555)
+        self.addCleanup(closed.chmod, 0o755)
+        root = self.unpack(self.build("aa"))
+        self.assertEqual(os.readlink(root / "etc/systemd/network/99-default.link"), "/dev/null")
+        self.assertEqual((root / "opt/closed").stat().st_mode & 0o777, 0o755)
+        self.assertIn("0:0 555 /opt/closed\n", (root / packages.PLAN / "owners").read_text())
 
 
 class Installing(PackageCase):

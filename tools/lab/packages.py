@@ -5,6 +5,7 @@ dpkg cannot do that on the host without running maintainer scripts there, and ta
 emulated guest. installer.py then has a guest run the scripts.
 """
 
+import os
 import re
 import shutil
 import stat
@@ -80,13 +81,24 @@ def _append(file: Path, text: str) -> None:
         stream.write(text)
 
 
+def _inside(root: Path, path: str) -> Path:
+    """An absolute link in the tree would lead to the host's own files."""
+    place = (root / path.lstrip("/")).resolve()
+    if not place.is_relative_to(root.resolve()):
+        raise LabError(f"--package: {path} lies behind a link that leads out of the guests' tree")
+    return place
+
+
+def _lacking_bits(member: tarfile.TarInfo) -> int:
+    """An ordinary user must be able to pack the tree, and to remove it."""
+    return ~member.mode & (stat.S_IRWXU if member.isdir() else stat.S_IRUSR * member.isfile())
+
+
 def _unpack_one(deb: Path, root: Path, configured: set[str]) -> None:
     with tempfile.TemporaryDirectory(dir=root.parent) as name:
         work = Path(name)
         run(["sh", "-ec", 'umask 022; dpkg-deb --control "$1" control; '
-             'dpkg-deb --fsys-tarfile "$1" >data.tar; '
-             'tar -xf data.tar --keep-directory-symlink --no-same-owner -C "$2"', "sh", deb, root],
-            cwd=work)
+             'dpkg-deb --fsys-tarfile "$1" >data.tar', "sh", deb], cwd=work)
         control = (work / "control/control").read_text(errors="surrogateescape")
         fields = _fields(control)
         package, architecture = fields["Package"], fields["Architecture"]
@@ -97,12 +109,21 @@ def _unpack_one(deb: Path, root: Path, configured: set[str]) -> None:
                 file.rename(info / f"{stem}.{file.name}")
         with tarfile.open(work / "data.tar") as archive:
             members = {"/" + member.name.removeprefix("./"): member for member in archive}
+        for folder in {path if member.isdir() else os.path.dirname(path)
+                       for path, member in members.items()}:
+            _inside(root, folder)
+        run(["sh", "-ec", 'umask 022; tar -xf data.tar --keep-directory-symlink --no-same-owner '
+             '-C "$1"', "sh", root], cwd=work)
+    for path, member in members.items():
+        if _lacking_bits(member):
+            _inside(root, path).chmod(member.mode & ~DROPPED_BITS | _lacking_bits(member))
 
     _append(info / f"{stem}.list", "".join(f"{path}\n" for path in members))
     # The root disk gives every file to root, and tar drops some bits for an ordinary user.
     _append(root / PLAN / "owners", "".join(
         f"{member.uid}:{member.gid} {member.mode:o} {path}\n" for path, member in members.items()
-        if member.uid or member.gid or (member.mode & DROPPED_BITS and not member.issym())))
+        if member.uid or member.gid or _lacking_bits(member)
+        or (member.mode & DROPPED_BITS and not member.issym())))
     state = "unpacked" if package in configured else "installed"
     _append(root / DATABASE / "status", f"{control.strip()}\nStatus: install ok {state}\n\n")
     if package in configured and (info / f"{stem}.preinst").exists():
@@ -138,7 +159,8 @@ def unpack(usual: Sequence[str], given: Sequence[str], root: Path, release: str 
     for name in set(SERVICES) & set(needed):
         (root / PLAN / name).touch()
     for name in MASKED:
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        _inside(root, os.path.dirname(name)).mkdir(parents=True, exist_ok=True)
+        (root / name).unlink(missing_ok=True)
         (root / name).symlink_to("/dev/null")
     for copy in files.values():
         copy.unlink()
