@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """What each machine fault does to the chip, and what ends it."""
 
-from card import (BUFFER_ERRORS, CONTROL, DOWN, ERROR_MASK, INT_CLEAR, INT_MASK, SCRATCH,
-                  TID_ERROR, CardCase, packet)
+from card import (BUFFER_ERRORS, CONTROL, DOWN, ERROR_MASK, INT_CLEAR, INT_MASK, PORT_SEND,
+                  SCRATCH, SDMA_HALT, SDMA_ON, SEND_ON, TID_ERROR, CardCase, packet)
 from harness import Refused, wait_for
 
 HARDWARE_MASK, HARDWARE_STATUS, HARDWARE_CLEAR = 0x98, 0xa0, 0xa8
@@ -37,6 +37,14 @@ class Machine(CardCase):
         self.a.restart_sdma()
         self.a.sdma(packet(3))
         self.assertEqual(self.b.context.psns(), [3])
+
+    def test_a_chip_that_needs_the_clean_up_held_reports_a_halt_once(self):
+        self.control("silicon held-cleanup")
+        self.control("machine sdma-halt")
+        self.a.sdma(packet(1))
+        self.assertEqual(self.a.take_errors(), ([], [39, 49]))
+        self.a.write(PORT_SEND, SEND_ON | SDMA_ON | SDMA_HALT)
+        self.assertEqual(self.a.take_errors(), ([], []))
 
     def test_a_parity_error_costs_its_packet_and_freezes_the_chip(self):
         self.control("machine pio-parity")

@@ -328,6 +328,15 @@ static void begin_halt(struct port *port, u64 before, u64 value)
 
 	if (silicon_has(HALT_NEEDS_ENABLE) && (before & ~value & TX_SDMA_ENABLE))
 		return;
+	/*
+	 * ib_qib would take a second report of a fault's halt for the end of its clean-up, and let
+	 * go of the bit. So a chip that needs the bit held makes none.
+	 */
+	if (sdma->faulted && silicon_has(HELD_CLEANUP)) {
+		if (silicon_has(HALT_ZEROES_HEAD))
+			sdma->head = 0;
+		return;
+	}
 	if (silicon_has(SLOW_HALT))
 		timer_start(&sdma->halting, HALTING_TIME);
 	else if (silicon_has(HALT_NEEDS_CREDIT) && sdma->head != REG(port, P_SDMA_TAIL))
