@@ -336,7 +336,7 @@ struct ipath_qp {
 	/* Written under tx.lock. The owner reads them without it. */
 	enum ib_qp_state state;
 	enum ib_mig_state migration;
-	u8 primary;		/* index into @paths */
+	u8 primary;		/* index into @attr.paths */
 	bool has_alternate;
 
 	struct ipath_qp_rx rx ____cacheline_aligned;

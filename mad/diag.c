@@ -239,14 +239,15 @@ int ipath_diag_switch(struct ib_device *ibdev, bool on)
 	return err;
 }
 
-int ipath_diag_add(struct ib_device *ibdev)
+/* Without memory the agent cannot be switched on. */
+void ipath_diag_add(struct ib_device *ibdev)
 {
 	struct diag_port *ports;
 	unsigned int i;
 
 	ports = kcalloc(ibdev->phys_port_cnt, sizeof(*ports), GFP_KERNEL);
 	if (!ports)
-		return -ENOMEM;
+		return;
 
 	for (i = 0; i < ibdev->phys_port_cnt; i++) {
 		ports[i].dev = to_ipath(ibdev);
@@ -256,13 +257,13 @@ int ipath_diag_add(struct ib_device *ibdev)
 	mutex_lock(&switch_mutex);
 	ib_set_client_data(ibdev, &ipath_mad_client, ports);
 	mutex_unlock(&switch_mutex);
-	return 0;
 }
 
 void ipath_diag_remove(struct ib_device *ibdev, void *ports)
 {
 	mutex_lock(&switch_mutex);
-	stop_all(ibdev, ports);
+	if (ports)
+		stop_all(ibdev, ports);
 	ib_set_client_data(ibdev, &ipath_mad_client, NULL);
 	mutex_unlock(&switch_mutex);
 	kfree(ports);

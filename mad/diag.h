@@ -11,7 +11,7 @@
 #include "mad/diag_wire.h"
 
 /* mad/diag.c */
-int ipath_diag_add(struct ib_device *ibdev);
+void ipath_diag_add(struct ib_device *ibdev);
 void ipath_diag_remove(struct ib_device *ibdev, void *ports);
 bool ipath_diag_is_on(struct ib_device *ibdev);
 int ipath_diag_switch(struct ib_device *ibdev, bool on);

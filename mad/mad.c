@@ -104,17 +104,11 @@ int ipath_process_mad(struct ib_device *ibdev, int flags, u32 port_num, const st
 
 static int mad_add_device(struct ib_device *ibdev)
 {
-	int err;
-
 	if (ibdev->ops.process_mad != ipath_process_mad)
 		return -EOPNOTSUPP;
-	err = ipath_traps_start(ibdev);
-	if (err)
-		return err;
-	err = ipath_diag_add(ibdev);
-	if (err)
-		ipath_traps_stop(ibdev);
-	return err;
+	ipath_traps_start(ibdev);
+	ipath_diag_add(ibdev);
+	return 0;
 }
 
 static void mad_remove_device(struct ib_device *ibdev, void *data)

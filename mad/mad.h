@@ -45,7 +45,7 @@ int ipath_pma(struct ipath_port *port, struct ib_mad *mad);
 int ipath_cca(struct ipath_port *port, struct ib_mad *mad);
 void ipath_trap_mkey(struct ipath_port *port, const struct ib_smp *smp, u16 slid, __be64 mkey);
 void ipath_trap_repress(struct ipath_port *port, __be64 tid);
-int ipath_traps_start(struct ib_device *ibdev);
+void ipath_traps_start(struct ib_device *ibdev);
 void ipath_traps_stop(struct ib_device *ibdev);
 void ipath_traps_init(struct ipath_port *port);
 void ipath_trap_change(struct ipath_port *port, bool description);

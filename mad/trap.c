@@ -299,7 +299,7 @@ void ipath_traps_stop(struct ib_device *ibdev)
 		trap_stop(ipath_port(ibdev, port_num));
 }
 
-int ipath_traps_start(struct ib_device *ibdev)
+void ipath_traps_start(struct ib_device *ibdev)
 {
 	u32 port_num;
 	int err = 0;
@@ -310,5 +310,4 @@ int ipath_traps_start(struct ib_device *ibdev)
 		ibdev_warn(ibdev, "cannot send traps: error %d\n", err);
 		ipath_traps_stop(ibdev);
 	}
-	return err;
 }

@@ -2,7 +2,8 @@
 /*
  * The ACK hand-over of ipath_rc_ack.c: one QP's owner, its tasklet, and an SDMA
  * engine, for every sequence of REQUESTS packets. Inlines are named after the
- * driver's functions. Each NO_ macro takes one step out.
+ * driver's functions; r_ and s_ mark the fields of a QP's rx and tx.
+ * Each NO_ macro takes one step out.
  *
  *   in_order   No ACK or NAK reaches the wire before a response that it covers.
  *   all_sent   In the end the newest ACK or NAK has been sent since it was last
@@ -20,7 +21,7 @@
 #define ACK(psn)	(2 * (psn) + 1)
 #define RANK(word)	((word) % 16)
 #define PSN(word)	(RANK(word) / 2)
-#define supersedes(ack, old)	(!(old) || PSN(ack) >= PSN(old))
+#define ack_supersedes(ack, old)	(!(old) || PSN(ack) >= PSN(old))
 
 /* The owner's. */
 byte r_psn = 1, r_ack, r_hand_overs;
@@ -67,7 +68,7 @@ inline ipath_ack_queue(rank)
 #ifdef NO_SUPERSEDES_IN_BATCH
 		r_ack = rank
 #else
-		r_ack = (supersedes(rank, r_ack) -> rank : r_ack)
+		r_ack = (ack_supersedes(rank, r_ack) -> rank : r_ack)
 #endif
 	}
 }
@@ -93,7 +94,7 @@ inline hand_over()
 #endif
 	do
 #ifndef NO_SUPERSEDES_IN_WORD
-	:: !supersedes(ack, old) -> break
+	:: !ack_supersedes(ack, old) -> break
 #endif
 	:: else ->
 		atomic {
@@ -135,7 +136,7 @@ inline ipath_ack_cancel(counter)
 	}
 }
 
-inline publish()
+inline publish_response()
 {
 	/* The request that a NAK asked for has come. */
 	debt = (debt == NAK(r_psn) -> ACK(r_psn - 1) : debt);
@@ -178,7 +179,7 @@ active proctype owner()
 		if
 		/* A SEND or a WRITE; a READ or an atomic; a gap, or no receive. */
 		:: ipath_ack_queue(ACK(r_psn)); r_psn++
-		:: publish()
+		:: publish_response()
 		:: ipath_ack_queue(NAK(r_psn))
 		/* Duplicates: of the newest packet, of the oldest, and of a READ. */
 		:: r_psn > 1 -> ipath_ack_queue(ACK(r_psn - 1))

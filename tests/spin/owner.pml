@@ -75,7 +75,7 @@ inline use_region()
 	fi
 }
 
-inline claim(c, news)
+inline claim_context(c, news)
 {
 	d_step {
 #ifdef NO_OWNER_BIT
@@ -111,7 +111,7 @@ inline let_go(c)
 	irq_poll_sched(c)
 }
 
-inline kick(c)
+inline kick_context(c)
 {
 	d_step {
 		mine = !(rx_state[c] & (RX_OWNED | RX_AGAIN));
@@ -121,7 +121,7 @@ inline kick(c)
 }
 
 /* A request may schedule the tasklet, as a READ does. */
-inline receive()
+inline receive_packet()
 {
 	if
 #ifndef NO_LOOK_AT_STATE_IN_OWNER
@@ -139,14 +139,14 @@ inline ipath_rx_deliver()
 {
 	if
 	:: d_step { owner == 0 -> require(alive, !qp_freed) }
-		receive()
+		receive_packet()
 	:: d_step { owner == 1 -> require(alive, !qp_freed) }
 		if
 #ifdef NO_SECOND_LOOK_AT_OWNER
-		:: forwarded!packet; kick(1)
+		:: forwarded!packet; kick_context(1)
 #else
-		:: atomic { owner == 1 -> forwarded!packet }; kick(1)
-		:: owner == 0 -> receive()
+		:: atomic { owner == 1 -> forwarded!packet }; kick_context(1)
+		:: owner == 0 -> receive_packet()
 #endif
 		fi
 	fi
@@ -203,7 +203,7 @@ inline run_batch(c)
 		fi
 	:: atomic { c && nempty(forwarded) -> forwarded?packet }
 		if
-		:: qp_linked && owner == 1 -> receive(); hand_on()
+		:: qp_linked && owner == 1 -> receive_packet(); hand_on()
 		:: qp_linked && owner == 0 -> require(in_order, false)
 		:: else
 		fi
@@ -238,7 +238,7 @@ active proctype ipath_rx_interrupt()
 end:	do
 	:: d_step { job && left > STOPS -> left--; arrived++; raised = raised || armed; armed = false }
 	:: d_step { raised -> raised = false }
-		claim(0, RX_AGAIN | RX_DISARMED);
+		claim_context(0, RX_AGAIN | RX_DISARMED);
 		if
 		:: mine -> run_batch(0)
 		:: else
@@ -256,7 +256,7 @@ end:	do
 #ifndef NO_COMPLETE_BEFORE_CLAIMING
 		poll_scheduled[own] = false;
 #endif
-		claim(own, RX_AGAIN);
+		claim_context(own, RX_AGAIN);
 		if
 		:: mine -> run_batch(own)
 		:: else
@@ -283,7 +283,7 @@ end:	do
 		:: else ->
 			if
 			:: timer = STOPS
-			:: STOPS && state == RTS -> state = ERR; flush_wanted[owner] = true; kick(owner)
+			:: STOPS && state == RTS -> state = ERR; flush_wanted[owner] = true; kick_context(owner)
 			fi
 		fi;
 		d_step { s_lock = false; running = false; require(alive, !qp_freed) }
@@ -294,7 +294,7 @@ inline hand_to_owner(c, what)
 {
 	call[c] = what;
 #ifndef NO_KICK_FOR_CALL
-	kick(c);
+	kick_context(c);
 #endif
 	!call[c]
 }
@@ -311,7 +311,7 @@ inline make_change(what)
 #ifdef NO_CALL
 		:: apply_change(context, what)
 #endif
-		:: claim(context, 0);
+		:: claim_context(context, 0);
 			if
 			:: mine -> apply_change(context, what); let_go(context)
 			:: else -> hand_to_owner(context, what)

@@ -217,7 +217,7 @@ class Locks(LabCase):
         """Unload the driver and see which go. Names do not tell: workqueues have a pool->lock."""
         before = set(self.acquisitions())
         self.sh(["rmmod", "ib_ipath"])
-        # Not locks, but lockdep's marks for the periodic patrol. Other work has marks of its own.
+        # Not locks, but lockdep's marks for the health poll. Other work has marks of its own.
         return {name for name in before - set(self.acquisitions())
                 if "chip->health.pol" not in name and name != "(wq_completion)ipath_chip"}
 
