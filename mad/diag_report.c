@@ -149,15 +149,15 @@ static void report_counters(struct ipath_device *dev, struct ipath_diag_page *pa
 	struct ipath_diag_counter *record;
 	unsigned int i, stat;
 
-	BUILD_BUG_ON(sizeof(*page) + IPATH_MAX_PORTS * IPATH_STATS * sizeof(*record) >
+	BUILD_BUG_ON(sizeof(*page) + IPATH_MAX_PORTS * IPATH_PORT_STATS * sizeof(*record) >
 		     RMPP_MAX_BYTES);
 	page->record_size = cpu_to_be16(sizeof(*record));
 	for (i = 0; i < dev->info.ports; i++) {
-		for (stat = 0; stat < IPATH_STATS; stat++) {
+		for (stat = 0; stat < IPATH_PORT_STATS; stat++) {
 			record = add_record(page);
 			strscpy_pad(record->name, ipath_stat_name(stat), sizeof(record->name));
 			record->port = i + 1;
-			record->value = cpu_to_be64(ipath_stat_sum(&dev->ports[i], stat));
+			record->value = cpu_to_be64(ipath_stat_read(&dev->ports[i], stat));
 		}
 	}
 }

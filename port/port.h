@@ -71,6 +71,9 @@ u16 ipath_port_violations(struct ipath_port *port, enum ipath_stat stat, u64 bas
 u8 ipath_vl_code(unsigned int data_vls);
 
 /* port/stats.c */
+#define IPATH_PORT_STATS	(IPATH_STATS + IPATH_CHIP_PORT_COUNTERS - IPATH_LINK_COUNTERS)
+
+u64 ipath_stat_read(struct ipath_port *port, unsigned int stat);
 struct rdma_hw_stats *ipath_alloc_hw_device_stats(struct ib_device *ibdev);
 const char *ipath_stat_name(enum ipath_stat stat);
 u64 ipath_stat_sum(struct ipath_port *port, enum ipath_stat stat);

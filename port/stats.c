@@ -7,7 +7,6 @@
 
 /* Where one of the chip's counters is among ours. */
 #define CHIP(counter)	(IPATH_STATS + (counter) - IPATH_LINK_COUNTERS)
-#define PORT_STATS	CHIP(IPATH_CHIP_PORT_COUNTERS)
 
 static const struct rdma_stat_desc names[CHIP(IPATH_CHIP_COUNTERS)] = {
 	[IPATH_ACKS_FROM_INTERRUPT].name = "acks_from_interrupt",
@@ -68,14 +67,23 @@ u64 ipath_stat_sum(struct ipath_port *port, enum ipath_stat stat)
 	return sum;
 }
 
+/* @stat may be one of the chip's too. Sleeps. */
+u64 ipath_stat_read(struct ipath_port *port, unsigned int stat)
+{
+	if (stat < IPATH_STATS)
+		return ipath_stat_sum(port, stat);
+	return ipath_link_count(port->dev->chip, port->index, stat - CHIP(0));
+}
+
 struct rdma_hw_stats *ipath_alloc_hw_port_stats(struct ib_device *ibdev, u32 port_num)
 {
-	return rdma_alloc_hw_stats_struct(names, PORT_STATS, RDMA_HW_STATS_DEFAULT_LIFESPAN);
+	return rdma_alloc_hw_stats_struct(names, IPATH_PORT_STATS, RDMA_HW_STATS_DEFAULT_LIFESPAN);
 }
 
 struct rdma_hw_stats *ipath_alloc_hw_device_stats(struct ib_device *ibdev)
 {
-	return rdma_alloc_hw_stats_struct(names + PORT_STATS, ARRAY_SIZE(names) - PORT_STATS,
+	return rdma_alloc_hw_stats_struct(names + IPATH_PORT_STATS,
+					  ARRAY_SIZE(names) - IPATH_PORT_STATS,
 					  RDMA_HW_STATS_DEFAULT_LIFESPAN);
 }
 
@@ -84,14 +92,10 @@ int ipath_get_hw_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats, u32
 		       int index)
 {
 	struct ipath_port *port = ipath_port(ibdev, port_num ?: 1);
-	int i, stat = port_num ? 0 : PORT_STATS;
+	int i, stat = port_num ? 0 : IPATH_PORT_STATS;
 
-	for (i = 0; i < stats->num_counters; i++, stat++) {
-		if (stat < IPATH_STATS)
-			stats->value[i] = ipath_stat_sum(port, stat);
-		else if (!ipath_chip_is_lost(port->dev->chip))
-			stats->value[i] = ipath_link_count(port->dev->chip, port->index,
-							   stat - CHIP(0));
-	}
+	for (i = 0; i < stats->num_counters; i++, stat++)
+		if (stat < IPATH_STATS || !ipath_chip_is_lost(port->dev->chip))
+			stats->value[i] = ipath_stat_read(port, stat);
 	return stats->num_counters;
 }
