@@ -2,6 +2,7 @@
 """With strict timing a guest receives more slowly than the wire sends, and a full ring drops."""
 
 import collections
+import re
 
 from lab import perftest
 from lab.options import Options
@@ -29,9 +30,11 @@ class Strict(LabCase):
                  f"--iters={self.messages // qps}", "--tx-depth=4", "--noPeak"]
         with self.opensm_paused(), self.growth(self.totals, 0) as moved:
             jobs = [self.lab.start([*words, f"--port={18515 + node}"]) for node in clients]
-            for node in clients:
-                self.sh(f"until grep -qs ':{18515 + node:04X} 0*:0000 0A ' /proc/net/tcp*; "
-                        "do sleep 0.05; done")
+            for node, server in zip(clients, jobs):
+                self.wait_until(lambda: server.ended or re.search(
+                    f":{18515 + node:04X} 0*:0000 0A ", self.sh("cat /proc/net/tcp*")),
+                    "the server listened")
+                self.assertFalse(server.ended, server)
             jobs += [self.lab.start([*words, f"--port={18515 + node}", "node0"], node)
                      for node in clients]
             self.succeed(jobs)
