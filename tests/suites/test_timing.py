@@ -15,7 +15,7 @@ PACKETS_A_MESSAGE = 256
 class Strict(LabCase):
     options = Options(nodes=4, ipoib=False, timing="strict", memory=512)
     seconds = 30
-    messages = 48
+    messages = 80  # perftest wants five for each QP
 
     def totals(self, _):
         ours = [node for node, name in enumerate(self.options.drivers) if name == "ipath"]
