@@ -130,10 +130,31 @@ class EachAnswerWithQib(MixesWithQib):
     specs = ["usual", *(name for name in ANSWERS if name != "dead-msix")]
 
 
-class HundredSeeds(Family, LabCase):
-    seconds = 1500
+class Seeds(Family):
+    """A hundred in all. A lab mostly waits, so several share them."""
+
+    seconds = 400
     long = True
-    specs = [f"random,seed={seed}" for seed in range(100)]
+
+    @property
+    def specs(self):
+        return [f"random,seed={seed}" for seed in range(self.first, self.first + 25)]
+
+
+class SeedsFrom0(Seeds, LabCase):
+    first = 0
+
+
+class SeedsFrom25(Seeds, LabCase):
+    first = 25
+
+
+class SeedsFrom50(Seeds, LabCase):
+    first = 50
+
+
+class SeedsFrom75(Seeds, LabCase):
+    first = 75
 
 
 class Option(CommandCase):
