@@ -14,7 +14,8 @@
 
 /* Three senders fit into the smallest context, whose owner returns its 1,024 buffers late. */
 #define BUDGET		304
-#define OVERDUE_BUDGET	128
+/* A peer that is slow to respond still gets all the small READs that a QP may have in flight. */
+#define OVERDUE_BUDGET	(IPATH_MAX_RD_ATOMIC + 1)
 
 #define MOST_EXTRA	(IPATH_MAX_QP * IPATH_READ_PART)
 #define EXTRA_LASTS	(4 * IPATH_PEER_PATIENCE)

@@ -438,8 +438,12 @@ CASE(requester, outstanding_reads_and_atomics_are_limited)
 		note("limit %u", *limit);
 		a->attr.max_rd_atomic = *limit;
 		script_connect();
-		for (int i = 0; i < *limit + 2; i++)
+		for (int i = 0; i < *limit + 2; i++) {
 			post(a, i & 1 ? IBV_WR_ATOMIC_FETCH_AND_ADD : IBV_WR_RDMA_READ, 8);
+			/* The others follow a request that is overdue. */
+			if (!i)
+				usleep(200000);
+		}
 		for (int i = 0; i < *limit; i++)
 			expect_packet(i & 1 ? FETCH_ADD : READ_REQUEST, i);
 		expect_silence();
