@@ -137,8 +137,9 @@ def copy_module_sources(copy: Path) -> str:
 
 def module_options(kernel: Kernel, copy: Path) -> list[str]:
     """Return the words that have make build our modules in a copy of the sources."""
+    # Debugging information would be nearly all of the module, which each guest reads as it boots.
     words = ["-C", str(kernel.build), f"M={copy}", "CONFIG_INFINIBAND_IPATH=m",
-             "CONFIG_DEBUG_INFO_BTF_MODULES="]
+             "CONFIG_DEBUG_INFO_BTF_MODULES=", "KCFLAGS=-g0"]
     if kernel.has("KUNIT") and (copy / "tests" / "kunit").is_dir():
         words.append("CONFIG_INFINIBAND_IPATH_KUNIT_TEST=m")
     if (copy / "tests" / "kernel").is_dir():
