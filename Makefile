@@ -25,7 +25,7 @@ ib_ipath-y += $(addprefix port/,congestion.o context.o mcast.o packet.o peer.o p
 ib_ipath-y += trace/trace.o
 ib_ipath-y += chip/counters.o chip/health.o chip/init.o chip/irq.o chip/pcie.o chip/pio.o \
 	chip/receive.o chip/sdma.o chip/sdma_engine.o
-ib_ipath-y += chip/eeprom.o chip/i2c.o chip/link.o chip/pins.o chip/qsfp.o chip/serdes.o \
+ib_ipath-y += chip/eeprom.o chip/gpio.o chip/i2c.o chip/link.o chip/qsfp.o chip/serdes.o \
 	chip/training.o chip/tuning.o
 
 obj-$(CONFIG_INFINIBAND_IPATH_KUNIT_TEST) += tests/kunit/

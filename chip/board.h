@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * What lies between the chip's link controllers and the cables: pins, the I2C
+ * What lies between the chip's link controllers and the cables: GPIO, the I2C
  * bus, QSFP modules, the SerDes and link training. Private to chip/. All of it
  * runs in process context and may sleep, unless it says otherwise.
  */
@@ -69,12 +69,12 @@ struct ipath_training {
 	u32 own_drops;		/* that it has missed */
 };
 
-void ipath_pins_prepare(struct ipath_chip *chip);
-void ipath_pins_control(struct ipath_chip *chip, u64 clear, u64 set);
-void ipath_pins_drive(struct ipath_chip *chip, u16 pins, u16 high);
-u16 ipath_pins_read(struct ipath_chip *chip);
-int ipath_pins_add_led(struct ipath_chip_port *port);
-void ipath_pins_light(struct ipath_chip_port *port, bool green, bool yellow);
+void ipath_gpio_prepare(struct ipath_chip *chip);
+void ipath_gpio_control(struct ipath_chip *chip, u64 clear, u64 set);
+void ipath_gpio_drive(struct ipath_chip *chip, u16 lines, u16 high);
+u16 ipath_gpio_read(struct ipath_chip *chip);
+int ipath_gpio_add_led(struct ipath_chip_port *port);
+void ipath_gpio_light(struct ipath_chip_port *port, bool green, bool yellow);
 
 int ipath_i2c_read(struct ipath_chip *chip, u8 device, u8 address, void *data, unsigned int count);
 int ipath_i2c_write(struct ipath_chip *chip, u8 device, u8 address, u8 byte);

@@ -64,7 +64,7 @@ static bool check_presence(struct ipath_chip *chip)
 	return false;
 }
 
-/* Without the mutex, this could find the false fault of a coding reset. */
+/* Without the mutex, this could find the false fault of a PCS reset. */
 static u64 read_faults(struct ipath_chip *chip)
 {
 	lockdep_assert_held(&chip->health.mutex);

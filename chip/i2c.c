@@ -32,10 +32,10 @@ static bool set_pins(struct bus *bus, unsigned int high)
 	u16 levels;
 
 	bus->high = high;
-	ipath_pins_control(bus->chip, FIELD_PREP(PIN_CONTROL_DRIVE, BOTH_PINS),
-			   FIELD_PREP(PIN_CONTROL_DRIVE, ~high & BOTH_PINS));
+	ipath_gpio_control(bus->chip, FIELD_PREP(GPIO_CONTROL_DRIVE, BOTH_PINS),
+			   FIELD_PREP(GPIO_CONTROL_DRIVE, ~high & BOTH_PINS));
 	do {
-		levels = ipath_pins_read(bus->chip);
+		levels = ipath_gpio_read(bus->chip);
 		udelay(HALF_CYCLE_US);
 		waited += HALF_CYCLE_US;
 		bus->stuck |= waited > STRETCH_US;

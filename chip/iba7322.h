@@ -170,7 +170,7 @@ struct ipath_chip_port {
 	u8 data_vls;
 	/* These make the counters start at probe, and outlast a suspend. */
 	u64 counter_offsets[IPATH_CHIP_COUNTERS];
-	u64 link_lights;	/* this and @beacon are under pins_lock */
+	u64 link_lights;	/* this and @beacon are under gpio_mutex */
 	bool beacon;
 	struct led_classdev led;
 	struct work_struct link_work;
@@ -225,9 +225,9 @@ struct ipath_chip {
 	u16 pio_ticket;
 
 	/* For the two copies of registers that follow. */
-	spinlock_t pins_lock;
-	u64 pin_control;
-	u16 pin_output;
+	struct mutex gpio_mutex;
+	u64 gpio_control;
+	u16 gpio_output;
 	/* For the bus, and for which module listens to it. */
 	struct mutex i2c_mutex;
 	/* For REG_SERDES_SELECT and REG_SERDES_TRANSFER. */

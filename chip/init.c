@@ -92,7 +92,7 @@ static int check_chip(struct ipath_chip *chip)
 		if (err)
 			return err;
 	}
-	if (!(chip_read(chip, REG_PINS) & PINS_MEMORY_TESTED) ||
+	if (!(chip_read(chip, REG_GPIO_INPUT) & GPIO_MEMORY_TESTED) ||
 	    (chip_read(chip, REG_FAULT_STATUS) & FAULT_MEMORY_TEST))
 		return dev_err_probe(dev, -EIO, "the chip has not passed its memory test\n");
 	return 0;
@@ -111,7 +111,7 @@ static int init_parts(struct ipath_chip *chip)
 		port->index = i;
 		ipath_link_init(port);
 		ipath_counters_restore(port);
-		err = ipath_sdma_init(port) ?: ipath_pins_add_led(port);
+		err = ipath_sdma_init(port) ?: ipath_gpio_add_led(port);
 		if (err)
 			return err;
 	}
@@ -121,7 +121,7 @@ static int init_parts(struct ipath_chip *chip)
 static void silence_chip(struct ipath_chip *chip)
 {
 	chip_write(chip, REG_IRQ_ENABLE, 0);
-	ipath_pins_prepare(chip);
+	ipath_gpio_prepare(chip);
 }
 
 static int prepare_chip(struct ipath_chip *chip)
@@ -167,7 +167,7 @@ struct ipath_chip *ipath_chip_create(struct pci_dev *pdev, struct ipath_chip_inf
 		return ERR_PTR(-ENOMEM);
 	chip->pdev = pdev;
 	spin_lock_init(&chip->ctrl_lock);
-	spin_lock_init(&chip->pins_lock);
+	mutex_init(&chip->gpio_mutex);
 	mutex_init(&chip->i2c_mutex);
 	mutex_init(&chip->serdes_mutex);
 

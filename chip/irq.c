@@ -80,7 +80,7 @@ static void handle_port_errors(struct ipath_chip_port *port)
 
 static u64 event_sources(const struct ipath_chip *chip)
 {
-	u64 sources = BIT_ULL(IRQ_CHIP_ERROR) | BIT_ULL(IRQ_PINS);
+	u64 sources = BIT_ULL(IRQ_CHIP_ERROR) | BIT_ULL(IRQ_GPIO);
 	unsigned int i;
 
 	for (i = 0; i < chip->port_count; i++)
@@ -94,7 +94,7 @@ static void handle_events(struct ipath_chip *chip, u64 status)
 
 	if (status & BIT_ULL(IRQ_CHIP_ERROR))
 		handle_chip_errors(chip);
-	if (status & BIT_ULL(IRQ_PINS))
+	if (status & BIT_ULL(IRQ_GPIO))
 		ipath_qsfp_interrupt(chip);
 	for (i = 0; i < chip->port_count; i++)
 		if (status & BIT_ULL(IRQ_PORT_ERROR(i)))

@@ -66,17 +66,17 @@ static void share_credits(struct ipath_chip_port *port, unsigned int vls)
 {
 	struct ipath_chip *chip = port->chip;
 	unsigned int vl, credits = CREDITS / chip->port_count - VL15_CREDITS;
-	u32 lanes = port_reg(port->index, PORT_LINK_LANES);
-	u64 value = chip_read(chip, lanes) & ~LANES_VL_CAP;
+	u32 offset = port_reg(port->index, PORT_LINK_VLS);
+	u64 value = chip_read(chip, offset) & ~VLS_CAP;
 
 	chip_write(chip, port_reg(port->index, PORT_CREDITS(IPATH_VL_MANAGEMENT)), VL15_CREDITS);
 	for (vl = 0; vl < MAX_DATA_VLS; vl++)
 		chip_write(chip, port_reg(port->index, PORT_CREDITS(vl)),
 			   vl < vls ? credits / vls + (vl < credits % vls) : 0);
 
-	value |= FIELD_PREP(LANES_VL_CAP, ilog2(IPATH_DATA_VLS));
-	chip_write_control(chip, lanes, value | LANES_NEW_CREDITS);
-	chip_write(chip, lanes, value);
+	value |= FIELD_PREP(VLS_CAP, ilog2(IPATH_DATA_VLS));
+	chip_write_control(chip, offset, value | VLS_NEW_CREDITS);
+	chip_write(chip, offset, value);
 	port->data_vls = vls;
 }
 

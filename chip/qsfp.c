@@ -8,13 +8,13 @@
 
 #include "iba7322.h"
 
-/* Each cage has five pins. All but the last are active low. */
-#define CAGE_PINS(port, pins)	((pins) << 5 * (port)->index)
-#define PIN_DESELECT		BIT(2)
-#define PIN_EMPTY		BIT(3)
-#define PIN_RUN			BIT(5)
-#define PIN_LOW_POWER		BIT(6)
-#define PINS_AT_REST		(PIN_DESELECT | PIN_RUN | PIN_LOW_POWER)
+/* Each cage has five GPIO lines. All but the last are active low. */
+#define CAGE_LINES(port, lines)	((lines) << 5 * (port)->index)
+#define QSFP_DESELECT		BIT(2)
+#define QSFP_EMPTY		BIT(3)
+#define QSFP_RUN			BIT(5)
+#define QSFP_LOW_POWER		BIT(6)
+#define QSFP_AT_REST		(QSFP_DESELECT | QSFP_RUN | QSFP_LOW_POWER)
 
 #define MODULE_DEVICE		0xa0
 #define MODULE_STATUS		2
@@ -22,9 +22,9 @@
 #define MODULE_PAGE		127
 #define MODULE_CABLE		128
 
-#define CONTACT_MS		20	/* until PIN_EMPTY can be believed */
+#define CONTACT_MS		20	/* until QSFP_EMPTY can be believed */
 #define WAKING_MS		2000	/* a module that is addressed sooner may misbehave */
-#define SELECT_US		4000	/* twice what a module may take to follow PIN_DESELECT */
+#define SELECT_US		4000	/* twice what a module may take to follow QSFP_DESELECT */
 #define WRITE_US		40000	/* what it may take to store a byte */
 #define READ_TRIES		4	/* some modules miss the first */
 #define RESET_US		20
@@ -32,14 +32,14 @@
 
 static bool is_empty(struct ipath_chip_port *port)
 {
-	return ipath_pins_read(port->chip) & CAGE_PINS(port, PIN_EMPTY);
+	return ipath_gpio_read(port->chip) & CAGE_LINES(port, QSFP_EMPTY);
 }
 
 static void select_module(struct ipath_chip_port *port, bool selected)
 {
-	u16 pin = CAGE_PINS(port, PIN_DESELECT);
+	u16 line = CAGE_LINES(port, QSFP_DESELECT);
 
-	ipath_pins_drive(port->chip, pin, selected ? 0 : pin);
+	ipath_gpio_drive(port->chip, line, selected ? 0 : line);
 	usleep_range(SELECT_US, 2 * SELECT_US);
 }
 
@@ -92,11 +92,11 @@ static void let_wake(struct ipath_cage *cage)
 
 static void reset_module(struct ipath_chip_port *port)
 {
-	u16 pin = CAGE_PINS(port, PIN_RUN);
+	u16 line = CAGE_LINES(port, QSFP_RUN);
 
-	ipath_pins_drive(port->chip, pin, 0);
+	ipath_gpio_drive(port->chip, line, 0);
 	fsleep(RESET_US);
-	ipath_pins_drive(port->chip, pin, pin);
+	ipath_gpio_drive(port->chip, line, line);
 	port->cage.resets++;
 	let_wake(&port->cage);
 }
@@ -225,14 +225,14 @@ void ipath_qsfp_check(struct ipath_chip_port *port)
 /* From the interrupt handler. */
 void ipath_qsfp_interrupt(struct ipath_chip *chip)
 {
-	u64 edges = chip_read(chip, REG_PIN_EDGES);
+	u64 edges = chip_read(chip, REG_GPIO_EDGES);
 	unsigned int i;
 
-	chip_write(chip, REG_PIN_EDGES_CLEAR, edges);
+	chip_write(chip, REG_GPIO_EDGES_CLEAR, edges);
 	for (i = 0; i < chip->port_count; i++) {
 		struct ipath_chip_port *port = &chip->ports[i];
 
-		if (edges & CAGE_PINS(port, PIN_EMPTY)) {
+		if (edges & CAGE_LINES(port, QSFP_EMPTY)) {
 			atomic_set(&port->cage.swapped, true);
 			let_wake(&port->cage);
 			ipath_qsfp_check(port);
@@ -246,35 +246,36 @@ void ipath_qsfp_init(struct ipath_chip_port *port)
 	mutex_init(&port->cage.mutex);
 }
 
-/* The chip notes rising edges only, so the pin is inverted. */
+/* The chip notes rising edges only, so QSFP_EMPTY is inverted. */
 void ipath_qsfp_prepare(struct ipath_chip_port *port)
 {
 	atomic64_set(&port->cage.awake_at, 0);
 	mutex_lock(&port->cage.mutex);
 	forget_module(&port->cage);
 	mutex_unlock(&port->cage.mutex);
-	ipath_pins_drive(port->chip, CAGE_PINS(port, PINS_AT_REST), CAGE_PINS(port, PINS_AT_REST));
-	ipath_pins_control(port->chip, 0,
-			   FIELD_PREP(PIN_CONTROL_INVERT, CAGE_PINS(port, PIN_EMPTY)));
+	ipath_gpio_drive(port->chip, CAGE_LINES(port, QSFP_AT_REST),
+			 CAGE_LINES(port, QSFP_AT_REST));
+	ipath_gpio_control(port->chip, 0,
+			   FIELD_PREP(GPIO_CONTROL_INVERT, CAGE_LINES(port, QSFP_EMPTY)));
 }
 
 /* Modules that are there already have had power as long as the host, and are read at once. */
 void ipath_qsfp_start(struct ipath_chip *chip)
 {
 	unsigned int i;
-	u64 pins = 0;
+	u64 lines = 0;
 
-	chip_write(chip, REG_PIN_EDGES_CLEAR, U64_MAX);
+	chip_write(chip, REG_GPIO_EDGES_CLEAR, U64_MAX);
 	for (i = 0; i < chip->port_count; i++) {
 		struct ipath_chip_port *port = &chip->ports[i];
 
-		pins |= CAGE_PINS(port, PIN_EMPTY);
+		lines |= CAGE_LINES(port, QSFP_EMPTY);
 		mutex_lock(&port->cage.mutex);
 		if (!is_empty(port))
 			take_module(port);
 		mutex_unlock(&port->cage.mutex);
 	}
-	chip_write(chip, REG_PIN_IRQ_ENABLE, pins);
+	chip_write(chip, REG_GPIO_IRQ_ENABLE, lines);
 }
 
 /* Interrupts and training have stopped. */
@@ -282,7 +283,7 @@ void ipath_qsfp_stop(struct ipath_chip *chip)
 {
 	unsigned int i;
 
-	chip_write(chip, REG_PIN_IRQ_ENABLE, 0);
+	chip_write(chip, REG_GPIO_IRQ_ENABLE, 0);
 	for (i = 0; i < chip->port_count; i++)
 		cancel_delayed_work_sync(&chip->ports[i].cage.work);
 }

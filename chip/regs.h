@@ -30,7 +30,7 @@
 #define REG_IRQ_STATUS		0x0070	/* IntStatus */
 #define REG_IRQ_CLEAR		0x0078	/* IntClear */
 #define   IRQ_RECEIVE(context)	(context)
-#define   IRQ_PINS		28
+#define   IRQ_GPIO		28
 #define   IRQ_CHIP_ERROR	29
 #define   IRQ_PORT_ERROR(port)	(30 + (port))
 #define   IRQ_SDMA_CLEAN(port)	(56 + (port))
@@ -64,18 +64,18 @@
 				 FAULT_MEMORY | FAULT_TOO_HOT | FAULT_MEMORY_TEST | FAULT_BUS_CLOCK)
 #define REG_DIAGNOSTICS		0x00b0	/* HwDiagCtrl: forces errors */
 
-#define REG_PINS		0x00c0	/* EXTStatus */
-#define   PINS_LEVEL		GENMASK_ULL(63, 48)
-#define   PINS_MEMORY_TESTED	GENMASK_ULL(15, 14)	/* or the board asks for no test */
-#define REG_PIN_CONTROL		0x00c8	/* EXTCtrl */
-#define   PIN_CONTROL_YELLOW(port)	BIT_ULL(2 * (port))
-#define   PIN_CONTROL_GREEN(port)	BIT_ULL(2 * (port) + 1)
-#define   PIN_CONTROL_INVERT	GENMASK_ULL(47, 32)
-#define   PIN_CONTROL_DRIVE	GENMASK_ULL(63, 48)
-#define REG_PIN_OUTPUT		0x00e0	/* GPIOOut */
-#define REG_PIN_IRQ_ENABLE	0x00e8	/* GPIOMask */
-#define REG_PIN_EDGES		0x00f0	/* GPIOStatus */
-#define REG_PIN_EDGES_CLEAR	0x00f8	/* GPIOClear */
+#define REG_GPIO_INPUT		0x00c0	/* EXTStatus */
+#define   GPIO_INPUT_LEVELS	GENMASK_ULL(63, 48)
+#define   GPIO_MEMORY_TESTED	GENMASK_ULL(15, 14)	/* or the board asks for no test */
+#define REG_GPIO_CONTROL	0x00c8	/* EXTCtrl */
+#define   GPIO_CONTROL_YELLOW(port)	BIT_ULL(2 * (port))
+#define   GPIO_CONTROL_GREEN(port)	BIT_ULL(2 * (port) + 1)
+#define   GPIO_CONTROL_INVERT	GENMASK_ULL(47, 32)
+#define   GPIO_CONTROL_DRIVE	GENMASK_ULL(63, 48)
+#define REG_GPIO_OUTPUT		0x00e0	/* GPIOOut */
+#define REG_GPIO_IRQ_ENABLE	0x00e8	/* GPIOMask */
+#define REG_GPIO_EDGES		0x00f0	/* GPIOStatus */
+#define REG_GPIO_EDGES_CLEAR	0x00f8	/* GPIOClear */
 
 #define REG_SERDES_SELECT	0x0460	/* ahb_access_ctrl */
 #define   SELECT_PORT(port)	(5 + 2 * (port))
@@ -243,14 +243,14 @@
 #define PORT_LINK_TIMING	0x1570	/* IBCCtrlC */
 #define   TIMING_BEFORE_TEST	GENMASK_ULL(4, 0)
 #define PORT_HEARTBEAT_GUID	0x1588	/* HRTBT_GUID */
-#define PORT_LINK_LANES		0x1590	/* IB_SDTEST_IF_TX */
-#define   LANES_VL_CAP		GENMASK_ULL(3, 2)
-#define   LANES_NEW_CREDITS	BIT_ULL(4)
+#define PORT_LINK_VLS		0x1590	/* IB_SDTEST_IF_TX */
+#define   VLS_CAP		GENMASK_ULL(3, 2)
+#define   VLS_NEW_CREDITS	BIT_ULL(4)
 #define PORT_LINK_OFFERS	0x15b8	/* IBNCModeCtrl */
 #define   OFFER_SCRAMBLING	BIT_ULL(32)
 
-#define PORT_CODING		0x15d8	/* IBPCSConfig */
-#define   CODING_RESET		GENMASK_ULL(2, 0)
+#define PORT_PCS		0x15d8	/* IBPCSConfig */
+#define   PCS_RESET		GENMASK_ULL(2, 0)
 #define PORT_SERDES		0x15e0	/* IBSerdesCtrl */
 #define   SERDES_DETECT_LOSS	BIT_ULL(13)	/* of the signal */
 #define PORT_EMPHASIS		0x1600	/* IBSD_TX_DEEMPHASIS_OVERRIDE */

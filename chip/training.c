@@ -33,18 +33,18 @@ static void write_link(struct ipath_chip_port *port, u64 value)
 	chip_write_control(port->chip, port_reg(port->index, PORT_LINK), value);
 }
 
-/* Resets the coding layer, and the link controller with it. That can raise a false fault. */
-static void reset_coding(struct ipath_chip_port *port)
+/* Resets the physical coding sublayer and the link controller, which can raise a false fault. */
+static void training_reset_pcs(struct ipath_chip_port *port)
 {
-	u64 coding = port_read(port, PORT_CODING);
+	u64 pcs = port_read(port, PORT_PCS);
 	struct ipath_chip *chip = port->chip;
 
 	mutex_lock(&chip->health.mutex);
 	chip_write(chip, REG_FAULT_ENABLE, chip->health.watched & ~FAULT_CUT_PACKET);
 	write_link(port, port->link & ~LINK_ON);
-	port_write(port, PORT_CODING, coding | CODING_RESET);
+	port_write(port, PORT_PCS, pcs | PCS_RESET);
 	chip_flush(chip);
-	port_write(port, PORT_CODING, coding & ~CODING_RESET);
+	port_write(port, PORT_PCS, pcs & ~PCS_RESET);
 	write_link(port, port->link);
 	chip_write(chip, REG_FAULT_CLEAR, FAULT_CUT_PACKET);
 	chip_write(chip, REG_FAULT_ENABLE, chip->health.watched);
@@ -79,7 +79,7 @@ static void link_command(struct ipath_chip_port *port, u8 state, u8 physical)
 		physical = LINK_DISABLE;
 
 	if (physical == LINK_DISABLE)
-		reset_coding(port);
+		training_reset_pcs(port);
 	else if (physical || state == LINK_DOWN)
 		port->link &= ~LINK_FEWER_IRQS;
 	write_link(port, port->link | FIELD_PREP(LINK_STATE_COMMAND, state) |
@@ -139,7 +139,7 @@ static void went_down(struct ipath_chip_port *port)
 	if (is_held_down(&port->training))
 		link_command(port, 0, LINK_DISABLE);
 	else
-		reset_coding(port);
+		training_reset_pcs(port);
 	ipath_qsfp_check(port);
 }
 
@@ -189,7 +189,7 @@ static void training_follow(struct ipath_chip_port *port, u64 before, u64 status
 		ipath_serdes_detect_loss(port, true);
 
 	count_errors(port, up && state >= STATE_ACTIVE);
-	ipath_pins_light(port, up, up && state >= STATE_ACTIVE);
+	ipath_gpio_light(port, up, up && state >= STATE_ACTIVE);
 }
 
 static u64 training_look(struct ipath_chip_port *port)
@@ -199,7 +199,7 @@ static u64 training_look(struct ipath_chip_port *port)
 
 	lockdep_assert_held(&training->mutex);
 	if (training->stopped || chip_has_failed(port->chip) || status == U64_MAX) {
-		ipath_pins_light(port, false, false);
+		ipath_gpio_light(port, false, false);
 		return 0;
 	}
 
@@ -309,7 +309,7 @@ void ipath_training_prepare(struct ipath_chip_port *port)
 
 	write_link(port, port->link);
 	port_write(port, PORT_EMPHASIS, EMPHASIS_FROM_TABLES);
-	reset_coding(port);
+	training_reset_pcs(port);
 	mutex_unlock(&training->mutex);
 }
 
@@ -320,10 +320,10 @@ void ipath_training_stop(struct ipath_chip_port *port)
 
 	mutex_lock(&training->mutex);
 	training->stopped = true;
-	ipath_pins_light(port, false, false);
+	ipath_gpio_light(port, false, false);
 	link_command(port, 0, LINK_DISABLE);
 	port->link &= ~LINK_ON;
-	reset_coding(port);
+	training_reset_pcs(port);
 	mutex_unlock(&training->mutex);
 	cancel_delayed_work_sync(&training->timer);
 }
