@@ -76,8 +76,9 @@ u16 ipath_gpio_read(struct ipath_chip *chip);
 int ipath_gpio_add_led(struct ipath_chip_port *port);
 void ipath_gpio_light(struct ipath_chip_port *port, bool green, bool yellow);
 
-int ipath_i2c_read(struct ipath_chip *chip, u8 device, u8 address, void *data, unsigned int count);
-int ipath_i2c_write(struct ipath_chip *chip, u8 device, u8 address, u8 byte);
+void ipath_i2c_init(struct ipath_chip *chip);
+int ipath_i2c_transfer(struct ipath_chip *chip, u8 device, u8 offset, bool write, void *data,
+		       u16 count);
 
 int ipath_eeprom_read(struct ipath_chip *chip, struct ipath_chip_info *info);
 

@@ -4,7 +4,7 @@
  */
 #include "iba7322.h"
 
-#define EEPROM_DEVICE	0xa2
+#define EEPROM_DEVICE	0x51
 
 struct eeprom {
 	u8 version;
@@ -45,7 +45,7 @@ int ipath_eeprom_read(struct ipath_chip *chip, struct ipath_chip_info *info)
 	int err;
 
 	mutex_lock(&chip->i2c_mutex);
-	err = ipath_i2c_read(chip, EEPROM_DEVICE, 0, &eeprom, sizeof(eeprom));
+	err = ipath_i2c_transfer(chip, EEPROM_DEVICE, 0, false, &eeprom, sizeof(eeprom));
 	mutex_unlock(&chip->i2c_mutex);
 	if (err)
 		return dev_err_probe(dev, err, "the EEPROM does not answer\n");

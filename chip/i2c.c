@@ -1,137 +1,109 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The I2C bus to the EEPROM and the QSFP modules, clocked by hand on two pins.
- * They are open drain: driving one pulls it low, and it floats high. Callers
- * hold the chip's i2c_mutex.
+ * The I2C bus to the EEPROM and the QSFP modules, which i2c-algo-bit clocks on two
+ * GPIO lines. They are open drain: driving one pulls it low, and it floats high.
+ * The adapter is not registered, so that no tool that probes buses can reach the EEPROM.
  */
-#include <linux/delay.h>
+#include <linux/iopoll.h>
 
 #include "iba7322.h"
 
-#define PIN_CLOCK	BIT(0)
-#define PIN_DATA	BIT(1)
-#define BOTH_PINS	(PIN_CLOCK | PIN_DATA)
-
-#define DEVICE_READ	BIT(0)
+#define I2C_SCL		BIT(0)
+#define I2C_SDA		BIT(1)
 
 #define HALF_CYCLE_US	5
 /* Twice what a module may hold the clock low for, and thrice the rest that it may ask for. */
 #define STRETCH_US	1000
 #define BUS_REST_US	60
 
-struct bus {
-	struct ipath_chip *chip;
-	unsigned int high;
-	bool stuck;
-};
-
-/* Lets the pins in @high float and pulls the others low. Returns the data line. */
-static bool set_pins(struct bus *bus, unsigned int high)
+static int ipath_i2c_get_scl(void *chip)
 {
-	unsigned int waited = 0;
-	u16 levels;
-
-	bus->high = high;
-	ipath_gpio_control(bus->chip, FIELD_PREP(GPIO_CONTROL_DRIVE, BOTH_PINS),
-			   FIELD_PREP(GPIO_CONTROL_DRIVE, ~high & BOTH_PINS));
-	do {
-		levels = ipath_gpio_read(bus->chip);
-		udelay(HALF_CYCLE_US);
-		waited += HALF_CYCLE_US;
-		bus->stuck |= waited > STRETCH_US;
-	} while ((high & ~levels & PIN_CLOCK) && !bus->stuck);
-	return levels & PIN_DATA;
+	return !!(ipath_gpio_read(chip) & I2C_SCL);
 }
 
-static bool clock_bit(struct bus *bus, bool bit)
+static int ipath_i2c_get_sda(void *chip)
 {
-	unsigned int data = bit ? PIN_DATA : 0;
-	bool seen;
-
-	if (bus->high != data)
-		set_pins(bus, data);
-	seen = set_pins(bus, data | PIN_CLOCK);
-	set_pins(bus, data);
-	return seen;
+	return !!(ipath_gpio_read(chip) & I2C_SDA);
 }
 
-/* Returns whether the byte was acknowledged. */
-static bool put_byte(struct bus *bus, u8 byte)
+static void ipath_i2c_set_line(struct ipath_chip *chip, u16 line, bool high)
 {
-	int i;
+	u64 drive = FIELD_PREP(GPIO_CONTROL_DRIVE, line);
 
-	for (i = 7; i >= 0; i--)
-		clock_bit(bus, byte & BIT(i));
-	return !clock_bit(bus, true);
+	ipath_gpio_control(chip, drive, high ? 0 : drive);
+	chip_flush(chip);
 }
 
-static u8 get_byte(struct bus *bus, bool last)
+static void ipath_i2c_set_scl(void *chip, int high)
 {
-	u8 byte = 0;
-	int i;
-
-	for (i = 0; i < 8; i++)
-		byte = byte << 1 | clock_bit(bus, true);
-	clock_bit(bus, last);
-	return byte;
+	ipath_i2c_set_line(chip, I2C_SCL, high);
 }
 
-static bool call_device(struct bus *bus, u8 device)
+static void ipath_i2c_set_sda(void *chip, int high)
 {
-	udelay(BUS_REST_US);
-	set_pins(bus, BOTH_PINS);
-	set_pins(bus, PIN_CLOCK);
-	set_pins(bus, 0);
-	return put_byte(bus, device);
+	/* SDA falling under a high clock is a start. A module needs a rest before each. */
+	if (!high && ipath_i2c_get_scl(chip))
+		udelay(BUS_REST_US);
+	ipath_i2c_set_line(chip, I2C_SDA, high);
 }
 
 /*
  * Nine clocks end any transfer that was cut short. The start and stop that
  * follow share one high clock, or some modules hold the data line for good.
  */
-static bool i2c_begin(struct bus *bus, u8 device, u8 address)
+static int ipath_i2c_recover(struct i2c_adapter *adapter)
 {
-	unsigned int i;
+	struct ipath_chip *chip = container_of(adapter, struct ipath_chip, i2c);
+	int i, high;
 
-	lockdep_assert_held(&bus->chip->i2c_mutex);
 	for (i = 0; i < 9; i++) {
-		set_pins(bus, PIN_DATA);
-		set_pins(bus, BOTH_PINS);
+		ipath_i2c_set_scl(chip, 0);
+		udelay(HALF_CYCLE_US);
+		ipath_i2c_set_scl(chip, 1);
+		if (read_poll_timeout(ipath_i2c_get_scl, high, high, 0, STRETCH_US, false, chip))
+			return -ETIMEDOUT;
+		udelay(HALF_CYCLE_US);
 	}
-	set_pins(bus, PIN_CLOCK);
-	set_pins(bus, BOTH_PINS);
+	ipath_i2c_set_sda(chip, 0);
+	udelay(HALF_CYCLE_US);
+	ipath_i2c_set_sda(chip, 1);
+	udelay(HALF_CYCLE_US);
 
 	/* A data line that stays low would pass for an acknowledgment. */
-	bus->stuck |= !set_pins(bus, BOTH_PINS);
-	return call_device(bus, device) && put_byte(bus, address);
+	return ipath_i2c_get_sda(chip) ? 0 : -EBUSY;
 }
 
-static int i2c_end(struct bus *bus, bool answered)
+/* Reads or writes @count bytes of @device, from @offset on. */
+int ipath_i2c_transfer(struct ipath_chip *chip, u8 device, u8 offset, bool write, void *data,
+		       u16 count)
 {
-	set_pins(bus, 0);
-	set_pins(bus, PIN_CLOCK);
-	set_pins(bus, BOTH_PINS);
+	struct i2c_msg messages[] = {
+		{ .addr = device, .len = 1, .buf = &offset },
+		{ .addr = device, .len = count, .buf = data,
+		  .flags = write ? I2C_M_NOSTART : I2C_M_RD },
+	};
+	int done;
+
+	lockdep_assert_held(&chip->i2c_mutex);
+	done = __i2c_transfer(&chip->i2c, messages, ARRAY_SIZE(messages));
 	udelay(BUS_REST_US);
-	return answered && !bus->stuck ? 0 : -EIO;
+	return done == ARRAY_SIZE(messages) ? 0 : -EIO;
 }
 
-int ipath_i2c_read(struct ipath_chip *chip, u8 device, u8 address, void *data, unsigned int count)
+void ipath_i2c_init(struct ipath_chip *chip)
 {
-	struct bus bus = { .chip = chip };
-	bool answered = i2c_begin(&bus, device, address) && call_device(&bus, device | DEVICE_READ);
-	u8 *bytes = data;
-	unsigned int i;
-
-	for (i = 0; answered && i < count; i++) {
-		bytes[i] = get_byte(&bus, i == count - 1);
-		cond_resched();
-	}
-	return i2c_end(&bus, answered);
-}
-
-int ipath_i2c_write(struct ipath_chip *chip, u8 device, u8 address, u8 byte)
-{
-	struct bus bus = { .chip = chip };
-
-	return i2c_end(&bus, i2c_begin(&bus, device, address) && put_byte(&bus, byte));
+	mutex_init(&chip->i2c_mutex);
+	chip->i2c_bits = (struct i2c_algo_bit_data){
+		.data = chip,
+		.setscl = ipath_i2c_set_scl,
+		.setsda = ipath_i2c_set_sda,
+		.getscl = ipath_i2c_get_scl,
+		.getsda = ipath_i2c_get_sda,
+		.pre_xfer = ipath_i2c_recover,
+		.udelay = HALF_CYCLE_US,
+		.timeout = usecs_to_jiffies(STRETCH_US),
+	};
+	chip->i2c.algo = &i2c_bit_algo;
+	chip->i2c.algo_data = &chip->i2c_bits;
+	chip->i2c.dev.init_name = pci_name(chip->pdev);	/* for the library's messages */
 }

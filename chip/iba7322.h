@@ -9,6 +9,8 @@
 #define IPATH_IBA7322_H
 
 #include <linux/completion.h>
+#include <linux/i2c.h>
+#include <linux/i2c-algo-bit.h>
 #include <linux/interrupt.h>
 #include <linux/io.h>
 #include <linux/leds.h>
@@ -230,6 +232,8 @@ struct ipath_chip {
 	u16 gpio_output;
 	/* For the bus, and for which module listens to it. */
 	struct mutex i2c_mutex;
+	struct i2c_adapter i2c;
+	struct i2c_algo_bit_data i2c_bits;
 	/* For REG_SERDES_SELECT and REG_SERDES_TRANSFER. */
 	struct mutex serdes_mutex;
 	int first_read_request;

@@ -168,8 +168,8 @@ struct ipath_chip *ipath_chip_create(struct pci_dev *pdev, struct ipath_chip_inf
 	chip->pdev = pdev;
 	spin_lock_init(&chip->ctrl_lock);
 	mutex_init(&chip->gpio_mutex);
-	mutex_init(&chip->i2c_mutex);
 	mutex_init(&chip->serdes_mutex);
+	ipath_i2c_init(chip);
 
 	/* Storage may be waiting for an engine to recover. */
 	chip->workqueue = alloc_workqueue("ipath_chip", WQ_MEM_RECLAIM | WQ_UNBOUND, 0);

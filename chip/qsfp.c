@@ -16,7 +16,7 @@
 #define QSFP_LOW_POWER		BIT(6)
 #define QSFP_AT_REST		(QSFP_DESELECT | QSFP_RUN | QSFP_LOW_POWER)
 
-#define MODULE_DEVICE		0xa0
+#define MODULE_DEVICE		0x50
 #define MODULE_STATUS		2
 #define   STATUS_ONE_PAGE	BIT(2)
 #define MODULE_PAGE		127
@@ -45,15 +45,16 @@ static void select_module(struct ipath_chip_port *port, bool selected)
 
 static int read_once(struct ipath_chip *chip, struct ipath_cable *cable)
 {
-	u8 status;
+	u8 status, page = 0;
 	int err;
 
-	err = ipath_i2c_read(chip, MODULE_DEVICE, MODULE_STATUS, &status, 1);
+	err = ipath_i2c_transfer(chip, MODULE_DEVICE, MODULE_STATUS, false, &status, 1);
 	if (!err && !(status & STATUS_ONE_PAGE)) {
-		err = ipath_i2c_write(chip, MODULE_DEVICE, MODULE_PAGE, 0);
+		err = ipath_i2c_transfer(chip, MODULE_DEVICE, MODULE_PAGE, true, &page, 1);
 		usleep_range(WRITE_US, 2 * WRITE_US);
 	}
-	return err ?: ipath_i2c_read(chip, MODULE_DEVICE, MODULE_CABLE, cable, sizeof(*cable));
+	return err ?: ipath_i2c_transfer(chip, MODULE_DEVICE, MODULE_CABLE, false, cable,
+					 sizeof(*cable));
 }
 
 static int read_module(struct ipath_chip_port *port, struct ipath_cable *cable)

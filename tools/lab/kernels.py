@@ -27,7 +27,7 @@ SYSTEM_MODULES = (*BOOT_MODULES, "ext4")
 NEEDED_OPTIONS = ("MODULES", "ACPI", "PCI_MSI", "PCI_MMCONFIG", "BLK_DEV_INITRD", "DEVTMPFS",
                   "TMPFS", "SERIAL_8250_CONSOLE", "VIRTIO_MMIO", "VIRTIO_BLK", "VIRTIO_CONSOLE",
                   "VIRTIO_NET", "EROFS_FS", "OVERLAY_FS", "NET_9P_VIRTIO", "9P_FS",
-                  "INFINIBAND_USER_ACCESS", "INFINIBAND_USER_MAD")
+                  "INFINIBAND_USER_ACCESS", "INFINIBAND_USER_MAD", "I2C_ALGOBIT")
 # Drivers for hardware that no guest has. Without them depmod takes a fraction of the time.
 UNUSED_FOLDERS = ("sound", "drivers/gpu", "drivers/media", "drivers/net/wireless", "drivers/iio",
                   "drivers/net/ethernet", "drivers/staging", "drivers/usb", "drivers/hid",
