@@ -40,11 +40,11 @@ struct ipath_tuning {
 struct ipath_cage {
 	struct delayed_work work;
 	atomic64_t awake_at;	/* when the module may be read; 0 if it need not be */
-	atomic_t swapped;
+	atomic_t swapped;	/* a module has been plugged in since the work last ran */
 
 	/* For the rest. */
 	struct mutex mutex;
-	bool occupied;		/* and the SerDes has been tuned */
+	bool occupied;		/* a module is there, and the SerDes has been tuned for it */
 	bool known;		/* @cable is the module's */
 	u8 resets;
 	u8 loss_override;	/* in dB, or 0 */
@@ -57,7 +57,7 @@ struct ipath_training {
 	u64 status;		/* PORT_LINK_STATUS, when last seen outside a recovery */
 	u8 wanted;		/* the last physical command */
 	bool tuned;		/* a module is there, and the SerDes suits it */
-	bool resting;		/* disabled for a moment, to end a chase */
+	bool resting;		/* disabled for a moment, to break out of CHASE_STATES */
 	bool stopped;
 	ktime_t chasing_since;
 	ktime_t due;		/* the end of the rest, or of adaptation */
@@ -65,8 +65,8 @@ struct ipath_training {
 	/* The errors of the Active link. While it is @counting, the chip's counts add to them. */
 	u32 errors[IPATH_LINK_NOISY_COUNTERS];
 	bool counting;
-	u32 drops_at_up;	/* the chip's count */
-	u32 own_drops;		/* that it has missed */
+	u32 drops_at_up;	/* the chip's count of link drops, when the link came up */
+	u32 own_drops;		/* link drops that the chip has not counted */
 };
 
 void ipath_gpio_prepare(struct ipath_chip *chip);
@@ -74,7 +74,7 @@ void ipath_gpio_control(struct ipath_chip *chip, u64 clear, u64 set);
 void ipath_gpio_drive(struct ipath_chip *chip, u16 lines, u16 high);
 u16 ipath_gpio_read(struct ipath_chip *chip);
 int ipath_gpio_add_led(struct ipath_chip_port *port);
-void ipath_gpio_light(struct ipath_chip_port *port, bool green, bool yellow);
+void ipath_gpio_set_leds(struct ipath_chip_port *port, bool green, bool yellow);
 
 void ipath_i2c_init(struct ipath_chip *chip);
 int ipath_i2c_transfer(struct ipath_chip *chip, u8 device, u8 offset, bool write, void *data,
@@ -103,11 +103,21 @@ void ipath_training_init(struct ipath_chip_port *port);
 void ipath_training_prepare(struct ipath_chip_port *port);
 void ipath_training_stop(struct ipath_chip_port *port);
 void ipath_training_command(struct ipath_chip_port *port, u8 state, u8 physical);
-u64 ipath_training_look(struct ipath_chip_port *port);
+u64 ipath_training_status(struct ipath_chip_port *port);
 u32 ipath_training_count(struct ipath_chip_port *port, enum ipath_link_counter counter);
 bool ipath_training_is_up(struct ipath_chip_port *port);
-void ipath_training_changed(struct ipath_chip_port *port);
 void ipath_training_cable(struct ipath_chip_port *port, const struct ipath_tuning *tuning);
+
+/* The checksums of the EEPROM and of a QSFP module are both sums of bytes. */
+static inline u8 ipath_byte_sum(const void *data, size_t length)
+{
+	const u8 *bytes = data;
+	u8 sum = 0;
+
+	while (length--)
+		sum += *bytes++;
+	return sum;
+}
 
 /* Whether @due has come. If not, @work is queued for then: jiffies can lag the clock. */
 static inline bool ipath_work_is_due(struct workqueue_struct *queue, struct delayed_work *work,

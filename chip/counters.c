@@ -48,8 +48,7 @@ static const u32 terms[IPATH_CHIP_COUNTERS][MAX_TERMS] = {
 	[IPATH_CHIP_BUS_STALLS] = { 0x11008 },
 };
 
-/* The upper half of a narrow counter is undefined. */
-static u64 read_terms(struct ipath_chip_port *port, enum ipath_link_counter counter)
+static u64 counter_sum(struct ipath_chip_port *port, enum ipath_link_counter counter)
 {
 	unsigned int i;
 	u64 sum = 0;
@@ -61,33 +60,25 @@ static u64 read_terms(struct ipath_chip_port *port, enum ipath_link_counter coun
 	return sum;
 }
 
+/* The upper 32 bits of a register are undefined unless its counter is WIDE. */
 u64 ipath_counter_read(struct ipath_chip_port *port, enum ipath_link_counter counter)
 {
-	u64 count = read_terms(port, counter) + port->counter_offsets[counter];
+	u64 count = counter_sum(port, counter) + port->counter_offsets[counter];
 
 	return WIDE & BIT(counter) ? count : lower_32_bits(count);
 }
 
-static unsigned int counters_of(const struct ipath_chip_port *port)
+/*
+ * Adds the registers' present values to the offsets before a suspend (@sign is 1),
+ * and subtracts them at probe and resume (-1), so that counting goes on from there.
+ */
+void ipath_counters_rebase(struct ipath_chip *chip, int sign)
 {
-	return port->index ? IPATH_CHIP_PORT_COUNTERS : IPATH_CHIP_COUNTERS;
-}
+	unsigned int p, i;
 
-/* Until ipath_counters_restore(), the offsets are the totals. */
-void ipath_counters_save(struct ipath_chip_port *port)
-{
-	unsigned int i;
-
-	for (i = 0; i < counters_of(port); i++)
-		port->counter_offsets[i] += read_terms(port, i);
-}
-
-void ipath_counters_restore(struct ipath_chip_port *port)
-{
-	unsigned int i;
-
-	for (i = 0; i < counters_of(port); i++)
-		port->counter_offsets[i] -= read_terms(port, i);
+	for (p = 0; p < chip->port_count; p++)
+		for (i = 0; i < (p ? IPATH_CHIP_PORT_COUNTERS : IPATH_CHIP_COUNTERS); i++)
+			chip->ports[p].counter_offsets[i] += sign * counter_sum(&chip->ports[p], i);
 }
 
 u64 ipath_link_count(struct ipath_chip *chip, unsigned int index, enum ipath_link_counter counter)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Reads the card's GUID and serial number from its EEPROM, at probe.
+ * Reads the card's GUID and serial number from its EEPROM, and logs them, at probe.
  */
 #include "iba7322.h"
 
@@ -9,7 +9,7 @@
 struct eeprom {
 	u8 version;
 	u8 checksum;		/* the complement of the sum of the other bytes */
-	u8 length;		/* of what that covers */
+	u8 length;		/* of what the checksum covers */
 	__be64 guid;
 	u8 guid_count;
 	char serial[12];
@@ -18,19 +18,8 @@ struct eeprom {
 	u8 reserved[46];
 } __packed;
 
-static bool is_sound(const struct eeprom *eeprom)
-{
-	const u8 *bytes = (const u8 *)eeprom;
-	unsigned int i;
-	u8 sum = 0;
-
-	for (i = 0; i < min_t(size_t, eeprom->length, sizeof(*eeprom)); i++)
-		sum += bytes[i];
-	return sum == U8_MAX && eeprom->length >= offsetofend(struct eeprom, guid);
-}
-
-/* Early cards have the maker's number two bytes too far to the right. */
-static u64 mend_guid(u64 guid)
+/* Early cards have the GUID's OUI two bytes too far to the right. */
+static u64 eeprom_mend_guid(u64 guid)
 {
 	const u64 misplaced = GENMASK_ULL(39, 24);
 
@@ -44,15 +33,15 @@ int ipath_eeprom_read(struct ipath_chip *chip, struct ipath_chip_info *info)
 	bool has_prefix;
 	int err;
 
-	mutex_lock(&chip->i2c_mutex);
+	guard(mutex)(&chip->i2c_mutex);
 	err = ipath_i2c_transfer(chip, EEPROM_DEVICE, 0, false, &eeprom, sizeof(eeprom));
-	mutex_unlock(&chip->i2c_mutex);
 	if (err)
 		return dev_err_probe(dev, err, "the EEPROM does not answer\n");
-	if (!is_sound(&eeprom))
+	if (eeprom.length < offsetofend(struct eeprom, guid) ||
+	    ipath_byte_sum(&eeprom, min_t(size_t, eeprom.length, sizeof(eeprom))) != U8_MAX)
 		return dev_err_probe(dev, -EIO, "the EEPROM's checksum is wrong\n");
 
-	info->guid = mend_guid(be64_to_cpu(eeprom.guid));
+	info->guid = eeprom_mend_guid(be64_to_cpu(eeprom.guid));
 	if (!info->guid || info->guid == U64_MAX)
 		return dev_err_probe(dev, -EIO, "the EEPROM holds no GUID\n");
 
@@ -60,5 +49,8 @@ int ipath_eeprom_read(struct ipath_chip *chip, struct ipath_chip_info *info)
 	snprintf(info->serial, sizeof(info->serial), "%.*s%.*s",
 		 has_prefix ? (int)sizeof(eeprom.serial_prefix) : 0, eeprom.serial_prefix,
 		 (int)sizeof(eeprom.serial), eeprom.serial);
+	chip->guid = info->guid;
+	dev_info(dev, "%s, chip revision %u, serial number %*pE, GUID %016llx\n", info->board,
+		 info->revision, (int)strlen(info->serial), info->serial, info->guid);
 	return 0;
 }

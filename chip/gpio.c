@@ -60,7 +60,7 @@ static void gpio_show_leds(struct ipath_chip_port *port)
 			    port->beacon ? yellow : port->link_lights);
 }
 
-void ipath_gpio_light(struct ipath_chip_port *port, bool green, bool yellow)
+void ipath_gpio_set_leds(struct ipath_chip_port *port, bool green, bool yellow)
 {
 	guard(mutex)(&port->chip->gpio_mutex);
 	port->link_lights = (green ? GPIO_CONTROL_GREEN(port->index) : 0) |

@@ -10,7 +10,7 @@
 /* Well within the retries of a QP with the usual ACK timeout. */
 #define POLL_INTERVAL	(HZ / 4)
 
-/* An error that comes back more often is there to stay. */
+/* An error that needs more thaws than this counts as permanent, and fails the device. */
 #define THAWS_A_SECOND	100
 
 #define RECOVERABLE	(FAULT_SEND_PARITY | FAULT_SDMA_READ | FAULT_READ_TIMEOUT)
@@ -21,9 +21,9 @@ void ipath_health_fail(struct ipath_chip *chip, const char *cause)
 	struct ipath_health *health = &chip->health;
 	unsigned int i;
 
-	mutex_lock(&health->mutex);
+	guard(mutex)(&health->mutex);
 	if (health->failed)
-		goto out;
+		return;
 	dev_err(&chip->pdev->dev, "the device has failed: %s\n", cause);
 
 	chip_write(chip, REG_IRQ_ENABLE, 0);
@@ -38,11 +38,9 @@ void ipath_health_fail(struct ipath_chip *chip, const char *cause)
 		complete_all(&chip->ports[i].sdma.cleaned);
 	}
 	queue_work(chip->workqueue, &health->report);
-out:
-	mutex_unlock(&health->mutex);
 }
 
-static void report_errors(struct work_struct *work)
+static void health_report_failure(struct work_struct *work)
 {
 	struct ipath_chip *chip = container_of(work, struct ipath_chip, health.report);
 	unsigned int i;
@@ -53,7 +51,7 @@ static void report_errors(struct work_struct *work)
 }
 
 /* A card that has reset itself answers, but is no longer a bus master. */
-static bool check_presence(struct ipath_chip *chip)
+static bool health_check_presence(struct ipath_chip *chip)
 {
 	u16 command;
 
@@ -65,13 +63,13 @@ static bool check_presence(struct ipath_chip *chip)
 }
 
 /* Without the mutex, this could find the false fault of a PCS reset. */
-static u64 read_faults(struct ipath_chip *chip)
+static u64 health_read_faults(struct ipath_chip *chip)
 {
 	lockdep_assert_held(&chip->health.mutex);
 	return chip_read(chip, REG_FAULT_STATUS) & chip->health.watched;
 }
 
-static bool thaw_chip(struct ipath_chip *chip, u64 faults)
+static bool health_thaw(struct ipath_chip *chip, u64 faults)
 {
 	if (chip->health.failed || (faults & ~RECOVERABLE) || !__ratelimit(&chip->health.thaws))
 		return false;
@@ -79,14 +77,14 @@ static bool thaw_chip(struct ipath_chip *chip, u64 faults)
 	chip_write(chip, REG_FAULT_CLEAR, faults);
 	ipath_pio_recover(chip);
 	/* A worse error may have come meanwhile. */
-	if (read_faults(chip) & ~RECOVERABLE)
+	if (health_read_faults(chip) & ~RECOVERABLE)
 		return false;
 	chip_write(chip, REG_CONTROL, CONTROL_RUNNING);
 	chip_write(chip, REG_FAULT_ENABLE, chip->health.watched);
 	return true;
 }
 
-static void examine_errors(struct work_struct *work)
+static void health_examine(struct work_struct *work)
 {
 	struct ipath_chip *chip = container_of(work, struct ipath_chip, health.examination);
 	unsigned int i;
@@ -94,11 +92,11 @@ static void examine_errors(struct work_struct *work)
 	u64 faults;
 
 	mutex_lock(&chip->health.mutex);
-	faults = read_faults(chip);
-	thawed = thaw_chip(chip, faults);
+	faults = health_read_faults(chip);
+	thawed = health_thaw(chip, faults);
 	mutex_unlock(&chip->health.mutex);
 
-	if (!check_presence(chip))
+	if (!health_check_presence(chip))
 		return;
 	dev_err_ratelimited(&chip->pdev->dev, "hardware error %#llx\n", faults);
 	if (!thawed) {
@@ -106,7 +104,7 @@ static void examine_errors(struct work_struct *work)
 		return;
 	}
 
-	/* Not here: a restart would wait in vain for a chip that has frozen again. */
+	/* The engines restart in their own work: this one must stay free to thaw the chip again. */
 	for (i = 0; i < chip->port_count; i++)
 		queue_work(chip->workqueue, &chip->ports[i].sdma.recovery);
 }
@@ -118,13 +116,13 @@ void ipath_health_alert(struct ipath_chip *chip)
 	queue_work(chip->workqueue, &chip->health.examination);
 }
 
-static void poll_health(struct work_struct *work)
+static void health_poll(struct work_struct *work)
 {
 	struct ipath_chip *chip = container_of(work, struct ipath_chip, health.poll.work);
 
-	if (!check_presence(chip))
+	if (!health_check_presence(chip))
 		return;
-	/* These have the chip repeat each interrupt that is still pending: INTx, and MSI-X. */
+	/* In case an interrupt was lost, the chip repeats any that is pending: INTx, then MSI-X. */
 	chip_write(chip, REG_IRQ_CLEAR, 0);
 	chip_write(chip, REG_IRQ_SENT, U64_MAX);
 	queue_delayed_work(chip->workqueue, &chip->health.poll, POLL_INTERVAL);
@@ -134,9 +132,9 @@ void ipath_health_init(struct ipath_chip *chip)
 {
 	mutex_init(&chip->health.mutex);
 	ratelimit_state_init(&chip->health.thaws, HZ, THAWS_A_SECOND);
-	INIT_WORK(&chip->health.examination, examine_errors);
-	INIT_WORK(&chip->health.report, report_errors);
-	INIT_DELAYED_WORK(&chip->health.poll, poll_health);
+	INIT_WORK(&chip->health.examination, health_examine);
+	INIT_WORK(&chip->health.report, health_report_failure);
+	INIT_DELAYED_WORK(&chip->health.poll, health_poll);
 	chip->health.watched = FAULTS_WATCHED & ~(chip->port_count == 1 ? FAULT_SDMA_READ_2 : 0);
 }
 

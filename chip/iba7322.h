@@ -332,8 +332,7 @@ static inline void port_write(struct ipath_chip_port *port, u32 offset, u64 valu
 }
 
 u64 ipath_counter_read(struct ipath_chip_port *port, enum ipath_link_counter counter);
-void ipath_counters_save(struct ipath_chip_port *port);
-void ipath_counters_restore(struct ipath_chip_port *port);
+void ipath_counters_rebase(struct ipath_chip *chip, int sign);
 
 void ipath_health_init(struct ipath_chip *chip);
 void ipath_health_prepare(struct ipath_chip *chip);
@@ -346,9 +345,7 @@ int ipath_irq_start(struct ipath_chip *chip);
 void ipath_irq_synchronize(struct ipath_chip *chip);
 void ipath_irq_stop(struct ipath_chip *chip);
 
-void ipath_link_init(struct ipath_chip_port *port);
 int ipath_links_prepare(struct ipath_chip *chip);
-void ipath_links_stop(struct ipath_chip *chip);
 
 int ipath_pcie_map(struct ipath_chip *chip);
 void ipath_pcie_tune(struct ipath_chip *chip);

@@ -19,7 +19,7 @@
 #define COHERENT_BITS		40
 #define DESCRIPTOR_BITS		48
 
-/* Those with QSFP cages, by their numbers. The others need settings for each backplane slot. */
+/* The boards with QSFP cages, by board ID. Others need settings for each backplane slot. */
 static const struct {
 	const char *name;
 	u8 ports;
@@ -31,22 +31,20 @@ static const struct {
 	[15] = { "QLE7342-TEST", 2 },
 };
 
-static void disable_pci(void *pdev)
+static void chip_disable_pci(void *pdev)
 {
 	pci_disable_device(pdev);
 }
 
-static int attach_pci(struct ipath_chip *chip)
+static int chip_attach_pci(struct ipath_chip *chip)
 {
 	struct pci_dev *pdev = chip->pdev;
 	int err;
 
 	/* pcim_enable_device() would also take over the vectors, which a suspend must free. */
-	err = pci_enable_device(pdev) ?: devm_add_action_or_reset(&pdev->dev, disable_pci, pdev);
-	if (err)
-		return err;
-
-	err = dma_set_mask(&pdev->dev, DMA_BIT_MASK(DESCRIPTOR_BITS)) ?:
+	err = pci_enable_device(pdev) ?:
+	      devm_add_action_or_reset(&pdev->dev, chip_disable_pci, pdev) ?:
+	      dma_set_mask(&pdev->dev, DMA_BIT_MASK(DESCRIPTOR_BITS)) ?:
 	      dma_set_coherent_mask(&pdev->dev, DMA_BIT_MASK(COHERENT_BITS));
 	if (err)
 		return err;
@@ -57,7 +55,7 @@ static int attach_pci(struct ipath_chip *chip)
 	return ipath_pcie_map(chip);
 }
 
-static int identify_chip(struct ipath_chip *chip, struct ipath_chip_info *info)
+static int chip_identify(struct ipath_chip *chip, struct ipath_chip_info *info)
 {
 	u64 revision = chip_read(chip, REG_REVISION);
 	unsigned int board = FIELD_GET(REVISION_BOARD, revision);
@@ -80,8 +78,11 @@ static int identify_chip(struct ipath_chip *chip, struct ipath_chip_info *info)
 	return 0;
 }
 
-/* A reset takes many seconds, so it is kept for a chip that an error has left frozen. */
-static int check_chip(struct ipath_chip *chip)
+/*
+ * Checks that the chip is sound, and turns off its interrupts, GPIO lines and LEDs.
+ * A reset takes many seconds, so it is kept for a chip that an error has left frozen.
+ */
+static int chip_quiesce(struct ipath_chip *chip)
 {
 	struct device *dev = &chip->pdev->dev;
 	int err;
@@ -95,10 +96,13 @@ static int check_chip(struct ipath_chip *chip)
 	if (!(chip_read(chip, REG_GPIO_INPUT) & GPIO_MEMORY_TESTED) ||
 	    (chip_read(chip, REG_FAULT_STATUS) & FAULT_MEMORY_TEST))
 		return dev_err_probe(dev, -EIO, "the chip has not passed its memory test\n");
+
+	chip_write(chip, REG_IRQ_ENABLE, 0);
+	ipath_gpio_prepare(chip);
 	return 0;
 }
 
-static int init_parts(struct ipath_chip *chip)
+static int chip_init_parts(struct ipath_chip *chip)
 {
 	unsigned int i;
 	int err;
@@ -109,27 +113,22 @@ static int init_parts(struct ipath_chip *chip)
 
 		port->chip = chip;
 		port->index = i;
-		ipath_link_init(port);
-		ipath_counters_restore(port);
+		ipath_training_init(port);
+		ipath_qsfp_init(port);
 		err = ipath_sdma_init(port) ?: ipath_gpio_add_led(port);
 		if (err)
 			return err;
 	}
+	ipath_counters_rebase(chip, -1);
 	return ipath_pio_init(chip);
 }
 
-static void silence_chip(struct ipath_chip *chip)
-{
-	chip_write(chip, REG_IRQ_ENABLE, 0);
-	ipath_gpio_prepare(chip);
-}
-
-static int prepare_chip(struct ipath_chip *chip)
+static int chip_prepare(struct ipath_chip *chip)
 {
 	unsigned int i;
 	int err;
 
-	/* An SDMA engine says that it has halted only when the request is new. */
+	/* Clears any old halt request: an SDMA engine reports a halt only when that bit rises. */
 	for (i = 0; i < chip->port_count; i++)
 		ipath_port_send_control(&chip->ports[i], U64_MAX, 0);
 
@@ -139,21 +138,6 @@ static int prepare_chip(struct ipath_chip *chip)
 	ipath_pio_prepare(chip);
 	ipath_health_prepare(chip);
 	return ipath_links_prepare(chip);
-}
-
-static int bring_up(struct ipath_chip *chip, struct ipath_chip_info *info)
-{
-	int err;
-
-	silence_chip(chip);
-	err = ipath_eeprom_read(chip, info);
-	if (err)
-		return err;
-	dev_info(&chip->pdev->dev, "%s, chip revision %u, serial number %*pE, GUID %016llx\n",
-		 info->board, info->revision, (int)strlen(info->serial), info->serial, info->guid);
-
-	chip->guid = info->guid;
-	return init_parts(chip) ?: prepare_chip(chip);
 }
 
 /* Leaves the chip quiet: no link, no interrupt and no DMA. */
@@ -176,8 +160,8 @@ struct ipath_chip *ipath_chip_create(struct pci_dev *pdev, struct ipath_chip_inf
 	if (!chip->workqueue)
 		return ERR_PTR(-ENOMEM);
 
-	err = attach_pci(chip) ?: identify_chip(chip, info) ?: check_chip(chip) ?:
-	      bring_up(chip, info);
+	err = chip_attach_pci(chip) ?: chip_identify(chip, info) ?: chip_quiesce(chip) ?:
+	      ipath_eeprom_read(chip, info) ?: chip_init_parts(chip) ?: chip_prepare(chip);
 	if (err) {
 		ipath_chip_destroy(chip);
 		return ERR_PTR(err);
@@ -227,7 +211,9 @@ void ipath_chip_stop(struct ipath_chip *chip)
 		ipath_sdma_stop(&chip->ports[i].sdma);
 	ipath_irq_stop(chip);
 	ipath_health_stop(chip);
-	ipath_links_stop(chip);
+	for (i = 0; i < chip->port_count; i++)
+		ipath_training_stop(&chip->ports[i]);
+	ipath_qsfp_stop(chip);
 
 	for (i = 0; i < chip->port_count; i++) {
 		cancel_work_sync(&chip->ports[i].sdma.recovery);
@@ -242,16 +228,13 @@ void ipath_chip_stop(struct ipath_chip *chip)
 /* As ipath_chip_stop(). Each context must be rewound before the chip resumes. */
 void ipath_chip_suspend(struct ipath_chip *chip)
 {
-	unsigned int i;
-
 	ipath_chip_stop(chip);
-	for (i = 0; i < chip->port_count && !chip_has_failed(chip); i++)
-		ipath_counters_save(&chip->ports[i]);
+	if (!chip_has_failed(chip))
+		ipath_counters_rebase(chip, 1);
 }
 
-static int wake_chip(struct ipath_chip *chip)
+static int chip_wake(struct ipath_chip *chip)
 {
-	unsigned int i;
 	int err;
 
 	/* Nothing tells whether the chip has lost power, and so is testing its memory. */
@@ -259,20 +242,18 @@ static int wake_chip(struct ipath_chip *chip)
 	if (!pci_device_is_present(chip->pdev))
 		return -ENODEV;
 	pci_clear_master(chip->pdev);
-	err = check_chip(chip);
+	err = chip_quiesce(chip);
 	if (err)
 		return err;
 
-	for (i = 0; i < chip->port_count; i++)
-		ipath_counters_restore(&chip->ports[i]);
-	silence_chip(chip);
-	return prepare_chip(chip) ?: ipath_chip_start(chip, chip->dev);
+	ipath_counters_rebase(chip, -1);
+	return chip_prepare(chip) ?: ipath_chip_start(chip, chip->dev);
 }
 
 /* Leaves the chip as ipath_chip_start() does, or else failed. One that had failed stays so. */
 void ipath_chip_resume(struct ipath_chip *chip)
 {
-	if (!chip_has_failed(chip) && wake_chip(chip))
+	if (!chip_has_failed(chip) && chip_wake(chip))
 		ipath_chip_abandon(chip, "it is not back from its suspend");
 }
 
@@ -283,7 +264,7 @@ void ipath_chip_abandon(struct ipath_chip *chip, const char *cause)
 	flush_work(&chip->health.report);
 }
 
-/* If so, its registers may read as anything. */
+/* The registers of a chip that is lost may read as anything. */
 bool ipath_chip_is_lost(const struct ipath_chip *chip)
 {
 	return chip_has_failed(chip);

@@ -25,25 +25,6 @@
 #define COMMAND_POLLS		20
 #define COMMAND_POLL_US		500
 
-static u8 physical_state(unsigned int training)
-{
-	switch (training) {
-	case 0:
-		return IB_PORT_PHYS_STATE_DISABLED;
-	case 1:
-		return IB_PORT_PHYS_STATE_LINK_UP;
-	case 2 ... 3:
-		return IB_PORT_PHYS_STATE_POLLING;
-	case 4 ... 5:
-		return IB_PORT_PHYS_STATE_SLEEP;
-	case 12:
-	case 14 ... 15:
-		return IB_PORT_PHYS_STATE_LINK_ERROR_RECOVERY;
-	default:
-		return IB_PORT_PHYS_STATE_PORT_CONFIGURATION_TRAINING;
-	}
-}
-
 void ipath_link_read(struct ipath_chip *chip, unsigned int port, struct ipath_link_status *status)
 {
 	static const u8 states[8] = {
@@ -51,10 +32,20 @@ void ipath_link_read(struct ipath_chip *chip, unsigned int port, struct ipath_li
 		IB_PORT_ACTIVE,	/* while it recovers from an error */
 		IB_PORT_DOWN, IB_PORT_DOWN, IB_PORT_DOWN,
 	};
-	u64 value = ipath_training_look(&chip->ports[port]);
+	/* By LINK_TRAINING. All its other values are steps of configuration. */
+	static const u8 physical_states[32] = {
+		[0] = IB_PORT_PHYS_STATE_DISABLED,
+		[1] = IB_PORT_PHYS_STATE_LINK_UP,
+		[2 ... 3] = IB_PORT_PHYS_STATE_POLLING,
+		[4 ... 5] = IB_PORT_PHYS_STATE_SLEEP,
+		[12] = IB_PORT_PHYS_STATE_LINK_ERROR_RECOVERY,
+		[14 ... 15] = IB_PORT_PHYS_STATE_LINK_ERROR_RECOVERY,
+	};
+	u64 value = ipath_training_status(&chip->ports[port]);
 
 	status->state = states[FIELD_GET(LINK_STATE, value)];
-	status->physical = physical_state(FIELD_GET(LINK_TRAINING, value));
+	status->physical = physical_states[FIELD_GET(LINK_TRAINING, value)] ?:
+			   IB_PORT_PHYS_STATE_PORT_CONFIGURATION_TRAINING;
 	status->width = value & LINK_IS_4X ? IB_WIDTH_4X : IB_WIDTH_1X;
 	if (value & LINK_IS_QDR)
 		status->speed = IB_SPEED_QDR;
@@ -62,16 +53,16 @@ void ipath_link_read(struct ipath_chip *chip, unsigned int port, struct ipath_li
 		status->speed = value & LINK_IS_DDR ? IB_SPEED_DDR : IB_SPEED_SDR;
 }
 
-static void share_credits(struct ipath_chip_port *port, unsigned int vls)
+static void link_share_credits(struct ipath_chip_port *port, unsigned int vls)
 {
 	struct ipath_chip *chip = port->chip;
 	unsigned int vl, credits = CREDITS / chip->port_count - VL15_CREDITS;
 	u32 offset = port_reg(port->index, PORT_LINK_VLS);
 	u64 value = chip_read(chip, offset) & ~VLS_CAP;
 
-	chip_write(chip, port_reg(port->index, PORT_CREDITS(IPATH_VL_MANAGEMENT)), VL15_CREDITS);
+	port_write(port, PORT_CREDITS(IPATH_VL_MANAGEMENT), VL15_CREDITS);
 	for (vl = 0; vl < MAX_DATA_VLS; vl++)
-		chip_write(chip, port_reg(port->index, PORT_CREDITS(vl)),
+		port_write(port, PORT_CREDITS(vl),
 			   vl < vls ? credits / vls + (vl < credits % vls) : 0);
 
 	value |= FIELD_PREP(VLS_CAP, ilog2(IPATH_DATA_VLS));
@@ -80,7 +71,7 @@ static void share_credits(struct ipath_chip_port *port, unsigned int vls)
 	port->data_vls = vls;
 }
 
-static void write_mode(struct ipath_chip_port *port, const struct ipath_link_config *config)
+static void link_write_mode(struct ipath_chip_port *port, const struct ipath_link_config *config)
 {
 	u64 mode = port->link_mode |
 		   FIELD_PREP(MODE_SPEEDS, config->speeds) |
@@ -101,12 +92,12 @@ void ipath_link_configure(struct ipath_chip *chip, unsigned int index,
 {
 	struct ipath_chip_port *port = &chip->ports[index];
 
-	mutex_lock(&port->training.mutex);
-	write_mode(port, config);
+	guard(mutex)(&port->training.mutex);
+	link_write_mode(port, config);
 
 	if (config->data_vls != port->data_vls)
-		share_credits(port, config->data_vls);
-	chip_write(chip, port_reg(index, PORT_VL_HIGH_LIMIT), config->vl_high_limit);
+		link_share_credits(port, config->data_vls);
+	port_write(port, PORT_VL_HIGH_LIMIT, config->vl_high_limit);
 
 	port->link = (port->link & (LINK_ON | LINK_FEWER_IRQS)) | LINK_CONSTANTS |
 		     FIELD_PREP(LINK_PHYSICAL_ERRORS, config->physical_errors) |
@@ -114,7 +105,6 @@ void ipath_link_configure(struct ipath_chip *chip, unsigned int index,
 		     FIELD_PREP(LINK_LAST_VL, config->data_vls - 1) |
 		     FIELD_PREP(LINK_SLEEP_WHEN_DOWN, config->sleep_when_down);
 	chip_write_control(chip, port_reg(index, PORT_LINK), port->link);
-	mutex_unlock(&port->training.mutex);
 }
 
 /* Either state may be 0, for no change. Arming and activating are waited for. */
@@ -160,23 +150,8 @@ void ipath_link_arbitrate(struct ipath_chip *chip, unsigned int port, bool high,
 	ipath_port_send_control(&chip->ports[port], 0, PORT_SEND_ARBITER);
 }
 
-static void link_work(struct work_struct *work)
-{
-	struct ipath_chip_port *port = container_of(work, struct ipath_chip_port, link_work);
-
-	ipath_training_changed(port);
-	ipath_link_changed(port->chip->dev, port->index);
-}
-
-void ipath_link_init(struct ipath_chip_port *port)
-{
-	INIT_WORK(&port->link_work, link_work);
-	ipath_training_init(port);
-	ipath_qsfp_init(port);
-}
-
 /* Holds the link in reset, and keeps the mode bits that belong to the SerDes. */
-static void prepare_port(struct ipath_chip_port *port, u64 guid)
+static void link_prepare(struct ipath_chip_port *port, u64 guid)
 {
 	static const struct ipath_link_config any = {
 		.widths = IPATH_WIDTHS, .speeds = IPATH_SPEEDS,
@@ -190,7 +165,7 @@ static void prepare_port(struct ipath_chip_port *port, u64 guid)
 			  MODE_HEARTBEAT;
 	ipath_training_prepare(port);
 	/* The chip may sample the mode as it leaves reset. */
-	write_mode(port, &any);
+	link_write_mode(port, &any);
 	ipath_qsfp_prepare(port);
 
 	port_write(port, PORT_LINK_TIMING, timing | FIELD_PREP(TIMING_BEFORE_TEST, TEST_DELAY));
@@ -205,7 +180,7 @@ int ipath_links_prepare(struct ipath_chip *chip)
 	int err;
 
 	for (i = 0; i < chip->port_count; i++)
-		prepare_port(&chip->ports[i], chip->guid + i);
+		link_prepare(&chip->ports[i], chip->guid + i);
 	err = ipath_serdes_init(chip);
 	if (err)
 		return err;
@@ -213,23 +188,11 @@ int ipath_links_prepare(struct ipath_chip *chip)
 	for (i = 0; i < chip->port_count; i++) {
 		struct ipath_chip_port *port = &chip->ports[i];
 
-		share_credits(port, IPATH_DATA_VLS);
+		link_share_credits(port, IPATH_DATA_VLS);
 		port->link |= LINK_ON;
 		chip_write_control(chip, port_reg(i, PORT_LINK),
 				   port->link | FIELD_PREP(LINK_PHYSICAL_COMMAND, LINK_DISABLE));
 	}
 	ipath_qsfp_start(chip);
 	return 0;
-}
-
-/* Interrupts are off by now. */
-void ipath_links_stop(struct ipath_chip *chip)
-{
-	unsigned int i;
-
-	for (i = 0; i < chip->port_count; i++) {
-		cancel_work_sync(&chip->ports[i].link_work);
-		ipath_training_stop(&chip->ports[i]);
-	}
-	ipath_qsfp_stop(chip);
 }

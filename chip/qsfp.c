@@ -12,7 +12,7 @@
 #define CAGE_LINES(port, lines)	((lines) << 5 * (port)->index)
 #define QSFP_DESELECT		BIT(2)
 #define QSFP_EMPTY		BIT(3)
-#define QSFP_RUN			BIT(5)
+#define QSFP_RUN		BIT(5)
 #define QSFP_LOW_POWER		BIT(6)
 #define QSFP_AT_REST		(QSFP_DESELECT | QSFP_RUN | QSFP_LOW_POWER)
 
@@ -30,12 +30,12 @@
 #define RESET_US		20
 #define MOST_RESETS		3
 
-static bool is_empty(struct ipath_chip_port *port)
+static bool qsfp_is_empty(struct ipath_chip_port *port)
 {
 	return ipath_gpio_read(port->chip) & CAGE_LINES(port, QSFP_EMPTY);
 }
 
-static void select_module(struct ipath_chip_port *port, bool selected)
+static void qsfp_select(struct ipath_chip_port *port, bool selected)
 {
 	u16 line = CAGE_LINES(port, QSFP_DESELECT);
 
@@ -43,7 +43,7 @@ static void select_module(struct ipath_chip_port *port, bool selected)
 	usleep_range(SELECT_US, 2 * SELECT_US);
 }
 
-static int read_once(struct ipath_chip *chip, struct ipath_cable *cable)
+static int qsfp_read_once(struct ipath_chip *chip, struct ipath_cable *cable)
 {
 	u8 status, page = 0;
 	int err;
@@ -57,41 +57,36 @@ static int read_once(struct ipath_chip *chip, struct ipath_cable *cable)
 					 sizeof(*cable));
 }
 
-static int read_module(struct ipath_chip_port *port, struct ipath_cable *cable)
+static int qsfp_read(struct ipath_chip_port *port, struct ipath_cable *cable)
 {
 	unsigned int tries = READ_TRIES;
 	int err;
 
-	mutex_lock(&port->chip->i2c_mutex);
-	select_module(port, true);
+	guard(mutex)(&port->chip->i2c_mutex);
+	qsfp_select(port, true);
 	do {
-		err = read_once(port->chip, cable);
+		err = qsfp_read_once(port->chip, cable);
 	} while (err && --tries);
-	select_module(port, false);
-	mutex_unlock(&port->chip->i2c_mutex);
+	qsfp_select(port, false);
 	return err;
 }
 
 /* A wrong checksum is common in cables that work, so it is only reported. */
-static void describe_cable(struct ipath_chip_port *port, const struct ipath_cable *cable)
+static void qsfp_log_cable(struct ipath_chip_port *port, const struct ipath_cable *cable)
 {
-	const u8 *bytes = (const u8 *)cable;
-	unsigned int i;
-	u8 sum = 0;
+	u8 sum = ipath_byte_sum(cable, offsetof(struct ipath_cable, checksum));
 
-	for (i = 0; i < offsetof(struct ipath_cable, checksum); i++)
-		sum += bytes[i];
 	dev_info(&port->chip->pdev->dev, "port %u: cable %*pE %*pE%s\n", port->index + 1,
 		 (int)sizeof(cable->vendor), cable->vendor, (int)sizeof(cable->part), cable->part,
 		 sum == cable->checksum ? "" : ", with a wrong checksum");
 }
 
-static void let_wake(struct ipath_cage *cage)
+static void qsfp_defer_read(struct ipath_cage *cage)
 {
 	atomic64_set(&cage->awake_at, ktime_add_ms(ktime_get(), WAKING_MS));
 }
 
-static void reset_module(struct ipath_chip_port *port)
+static void qsfp_reset(struct ipath_chip_port *port)
 {
 	u16 line = CAGE_LINES(port, QSFP_RUN);
 
@@ -99,17 +94,17 @@ static void reset_module(struct ipath_chip_port *port)
 	fsleep(RESET_US);
 	ipath_gpio_drive(port->chip, line, line);
 	port->cage.resets++;
-	let_wake(&port->cage);
+	qsfp_defer_read(&port->cage);
 }
 
-static void forget_module(struct ipath_cage *cage)
+static void qsfp_forget(struct ipath_cage *cage)
 {
 	cage->occupied = false;
 	cage->known = false;
 	cage->resets = 0;
 }
 
-static void tune_cable(struct ipath_chip_port *port)
+static void qsfp_tune(struct ipath_chip_port *port)
 {
 	struct ipath_cage *cage = &port->cage;
 	struct ipath_tuning tuning;
@@ -122,29 +117,29 @@ static void tune_cable(struct ipath_chip_port *port)
 }
 
 /*
- * The link does not wait for a module that is silent. A reset can drop an active cable's
- * link, so only the first is made whatever the link does.
+ * Reads a module and tunes the SerDes for it. A module that does not answer gets default
+ * settings and a reset. Further resets need the link to be down, since they can drop it.
  */
-static void take_module(struct ipath_chip_port *port)
+static void qsfp_identify(struct ipath_chip_port *port)
 {
 	struct ipath_cage *cage = &port->cage;
 
-	cage->known = !read_module(port, &cage->cable);
+	cage->known = !qsfp_read(port, &cage->cable);
 	if (cage->known)
-		describe_cable(port, &cage->cable);
+		qsfp_log_cable(port, &cage->cable);
 	else if (!cage->resets)
 		dev_info(&port->chip->pdev->dev, "port %u: the cable does not say what it is\n",
 			 port->index + 1);
 
 	if (!cage->known &&
 	    (!cage->resets || (cage->resets < MOST_RESETS && !ipath_training_is_up(port))))
-		reset_module(port);
+		qsfp_reset(port);
 	if (cage->known || !cage->occupied)
-		tune_cable(port);
+		qsfp_tune(port);
 }
 
 /* Returns whether the module is to be read now. If later, the work has been queued. */
-static bool is_awake(struct ipath_chip_port *port)
+static bool qsfp_read_is_due(struct ipath_chip_port *port)
 {
 	struct ipath_cage *cage = &port->cage;
 	ktime_t awake_at = atomic64_read(&cage->awake_at);
@@ -154,50 +149,47 @@ static bool is_awake(struct ipath_chip_port *port)
 	       atomic64_cmpxchg(&cage->awake_at, awake_at, 0) == awake_at;
 }
 
-static void cage_work(struct work_struct *work)
+static void qsfp_work(struct work_struct *work)
 {
 	struct ipath_chip_port *port = container_of(work, struct ipath_chip_port, cage.work.work);
 	struct ipath_cage *cage = &port->cage;
 
-	mutex_lock(&cage->mutex);
+	guard(mutex)(&cage->mutex);
 	if (atomic_xchg(&cage->swapped, false))
-		forget_module(cage);
+		qsfp_forget(cage);
 
-	if (is_empty(port)) {
-		forget_module(cage);
+	if (qsfp_is_empty(port)) {
+		qsfp_forget(cage);
 		ipath_training_cable(port, NULL);
 	} else {
 		/* The link has dropped, or a contact has bounced without an interrupt. */
 		if (!cage->known && !atomic64_read(&cage->awake_at))
-			let_wake(cage);
-		while (is_awake(port))
-			take_module(port);
+			qsfp_defer_read(cage);
+		while (qsfp_read_is_due(port))
+			qsfp_identify(port);
 	}
-	mutex_unlock(&cage->mutex);
 }
 
-/* Returns -ENODEV for an empty cage, and -ENODATA for a module that has not said. */
+/* Returns -ENODEV for an empty cage, and -ENODATA for a module that has not been read. */
 int ipath_cable_describe(struct ipath_chip *chip, unsigned int port, struct ipath_cable_info *info)
 {
 	struct ipath_cage *cage = &chip->ports[port].cage;
 	const struct ipath_cable *cable = &cage->cable;
-	int err = 0;
 
-	mutex_lock(&cage->mutex);
-	if (is_empty(&chip->ports[port]))
-		err = -ENODEV;
-	else if (!cage->known || atomic_read(&cage->swapped))
-		err = -ENODATA;
+	guard(mutex)(&cage->mutex);
+	if (qsfp_is_empty(&chip->ports[port]))
+		return -ENODEV;
+	if (!cage->known || atomic_read(&cage->swapped))
+		return -ENODATA;
 
 	*info = (struct ipath_cable_info){ .metres = cable->metres };
 	memcpy(info->vendor, cable->vendor, sizeof(info->vendor));
 	memcpy(info->part, cable->part, sizeof(info->part));
 	memcpy(info->serial, cable->serial, sizeof(info->serial));
-	/* An optical module has its wavelength there. */
+	/* An optical module has its wavelength in those bytes. */
 	if (ipath_cable_is_copper(cable))
 		memcpy(info->loss_db, cable->loss_db, sizeof(info->loss_db));
-	mutex_unlock(&cage->mutex);
-	return err;
+	return 0;
 }
 
 u8 ipath_cable_override(struct ipath_chip *chip, unsigned int port)
@@ -205,19 +197,18 @@ u8 ipath_cable_override(struct ipath_chip *chip, unsigned int port)
 	return READ_ONCE(chip->ports[port].cage.loss_override);
 }
 
-/* It holds for the port, whatever cable it gets. A @loss_db of 0 ends it. */
+/* The override holds for the port, whatever cable it gets. A @loss_db of 0 ends it. */
 void ipath_cable_set_override(struct ipath_chip *chip, unsigned int port, u8 loss_db)
 {
 	struct ipath_cage *cage = &chip->ports[port].cage;
 
-	mutex_lock(&cage->mutex);
+	guard(mutex)(&cage->mutex);
 	WRITE_ONCE(cage->loss_override, loss_db);
 	if (cage->occupied && !chip_has_failed(chip))
-		tune_cable(&chip->ports[port]);
-	mutex_unlock(&cage->mutex);
+		qsfp_tune(&chip->ports[port]);
 }
 
-/* Any context. */
+/* Has the cage's work look for a module that has come or gone. Any context. */
 void ipath_qsfp_check(struct ipath_chip_port *port)
 {
 	mod_delayed_work(port->chip->workqueue, &port->cage.work, msecs_to_jiffies(CONTACT_MS));
@@ -235,7 +226,7 @@ void ipath_qsfp_interrupt(struct ipath_chip *chip)
 
 		if (edges & CAGE_LINES(port, QSFP_EMPTY)) {
 			atomic_set(&port->cage.swapped, true);
-			let_wake(&port->cage);
+			qsfp_defer_read(&port->cage);
 			ipath_qsfp_check(port);
 		}
 	}
@@ -243,7 +234,7 @@ void ipath_qsfp_interrupt(struct ipath_chip *chip)
 
 void ipath_qsfp_init(struct ipath_chip_port *port)
 {
-	INIT_DELAYED_WORK(&port->cage.work, cage_work);
+	INIT_DELAYED_WORK(&port->cage.work, qsfp_work);
 	mutex_init(&port->cage.mutex);
 }
 
@@ -251,9 +242,8 @@ void ipath_qsfp_init(struct ipath_chip_port *port)
 void ipath_qsfp_prepare(struct ipath_chip_port *port)
 {
 	atomic64_set(&port->cage.awake_at, 0);
-	mutex_lock(&port->cage.mutex);
-	forget_module(&port->cage);
-	mutex_unlock(&port->cage.mutex);
+	scoped_guard(mutex, &port->cage.mutex)
+		qsfp_forget(&port->cage);
 	ipath_gpio_drive(port->chip, CAGE_LINES(port, QSFP_AT_REST),
 			 CAGE_LINES(port, QSFP_AT_REST));
 	ipath_gpio_control(port->chip, 0,
@@ -271,10 +261,9 @@ void ipath_qsfp_start(struct ipath_chip *chip)
 		struct ipath_chip_port *port = &chip->ports[i];
 
 		lines |= CAGE_LINES(port, QSFP_EMPTY);
-		mutex_lock(&port->cage.mutex);
-		if (!is_empty(port))
-			take_module(port);
-		mutex_unlock(&port->cage.mutex);
+		guard(mutex)(&port->cage.mutex);
+		if (!qsfp_is_empty(port))
+			qsfp_identify(port);
 	}
 	chip_write(chip, REG_GPIO_IRQ_ENABLE, lines);
 }

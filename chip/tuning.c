@@ -4,6 +4,7 @@
  * are those that the chip's maker measured; nothing here touches the chip.
  */
 #include <linux/string.h>
+#include <linux/unaligned.h>
 
 #include "iba7322.h"
 
@@ -12,9 +13,7 @@
 #define POST(post)		TAPS(0, 0, post)
 #define QUIETER(steps)		((steps) << 14)
 
-/* The board's own traces lose the least; a cable that names no loss is taken for 5 m. */
-#define LEAST_DB		IPATH_LEAST_LOSS_DB
-#define MOST_DB			IPATH_MOST_LOSS_DB
+/* A cable that names no loss is taken for one of 5 m. */
 #define UNNAMED_DB		11
 #define LONG_CABLE_DB		10
 
@@ -39,7 +38,7 @@
 
 #define LOOPBACK_PLUG		(QUIETER(2) | TAPS(2, 6, 15))
 
-/* The first match counts. No part number stands for all of a vendor's. */
+/* The first match counts. A NULL part number matches all of a vendor's cables. */
 static const struct known_cable {
 	u32 oui;
 	const char *part;
@@ -72,12 +71,13 @@ static const struct known_cable {
 /* @speed is 0 for SDR, 1 for DDR and 2 for QDR. */
 u32 ipath_tuning_for_loss(unsigned int speed, unsigned int db)
 {
-	static const u16 qdr[MOST_DB - LEAST_DB + 1] = {
+	static const u16 qdr[IPATH_MOST_LOSS_DB - IPATH_LEAST_LOSS_DB + 1] = {
 		TAPS(1, 0, 7), TAPS(1, 0, 9), TAPS(1, 0, 11), TAPS(1, 0, 13), TAPS(1, 0, 15),
 		TAPS(1, 3, 15), TAPS(1, 7, 15), TAPS(1, 7, 15), TAPS(1, 8, 15), TAPS(1, 9, 15),
 		TAPS(1, 10, 15), TAPS(2, 6, 15), TAPS(2, 7, 15), TAPS(2, 8, 15), TAPS(2, 9, 15),
 	};
-	unsigned int step = clamp_t(unsigned int, db, LEAST_DB, MOST_DB) - LEAST_DB;
+	unsigned int step = clamp_t(unsigned int, db, IPATH_LEAST_LOSS_DB, IPATH_MOST_LOSS_DB) -
+			    IPATH_LEAST_LOSS_DB;
 
 	if (speed == 2)
 		return qdr[step];
@@ -85,7 +85,7 @@ u32 ipath_tuning_for_loss(unsigned int speed, unsigned int db)
 }
 
 /* A module pads its part number with spaces. */
-static bool is_part(const struct ipath_cable *cable, const char *part)
+static bool cable_is_part(const struct ipath_cable *cable, const char *part)
 {
 	size_t length = strlen(part);
 
@@ -93,41 +93,41 @@ static bool is_part(const struct ipath_cable *cable, const char *part)
 	       !memchr_inv(cable->part + length, ' ', sizeof(cable->part) - length);
 }
 
-static const struct known_cable *find_known(const struct ipath_cable *cable)
+static const struct known_cable *cable_find_known(const struct ipath_cable *cable)
 {
-	u32 oui = cable->oui[0] << 16 | cable->oui[1] << 8 | cable->oui[2];
+	u32 oui = get_unaligned_be24(cable->oui);
 	const struct known_cable *known;
 
 	for (known = known_cables; known < known_cables + ARRAY_SIZE(known_cables); known++)
-		if (known->oui == oui && (!known->part || is_part(cable, known->part)))
+		if (known->oui == oui && (!known->part || cable_is_part(cable, known->part)))
 			return known;
 	return NULL;
 }
 
-static bool is_one_of(const struct ipath_cable *cable, unsigned long technologies)
+static bool cable_is_one_of(const struct ipath_cable *cable, unsigned long technologies)
 {
 	return technologies & BIT(cable->technology >> 4);
 }
 
 static unsigned int cable_loss(const struct ipath_cable *cable, unsigned int speed)
 {
-	if (!cable || is_one_of(cable, RETIMES_OUR_SIGNAL))
-		return LEAST_DB;
-	if (is_one_of(cable, NAMES_ITS_LOSS) && (cable->loss_db[0] || cable->loss_db[1]))
+	if (!cable || cable_is_one_of(cable, RETIMES_OUR_SIGNAL))
+		return IPATH_LEAST_LOSS_DB;	/* that of the board's own traces */
+	if (cable_is_one_of(cable, NAMES_ITS_LOSS) && (cable->loss_db[0] || cable->loss_db[1]))
 		return cable->loss_db[speed / 2];
 	return UNNAMED_DB;
 }
 
 bool ipath_cable_is_copper(const struct ipath_cable *cable)
 {
-	return is_one_of(cable, COPPER);
+	return cable_is_one_of(cable, COPPER);
 }
 
 /* @cable is NULL for a module that does not answer. A @loss_override of 0 is none. */
 void ipath_tuning_choose(const struct ipath_cable *cable, u8 loss_override,
 			 struct ipath_tuning *tuning)
 {
-	const struct known_cable *known = cable && !loss_override ? find_known(cable) : NULL;
+	const struct known_cable *known = cable && !loss_override ? cable_find_known(cable) : NULL;
 	u8 copper_loss = cable && ipath_cable_is_copper(cable) ? cable->loss_db[1] : 0;
 	unsigned int speed;
 
@@ -135,7 +135,7 @@ void ipath_tuning_choose(const struct ipath_cable *cable, u8 loss_override,
 		tuning->emphasis[speed] = known ? known->emphasis[speed] :
 			ipath_tuning_for_loss(speed, loss_override ?: cable_loss(cable, speed));
 
-	if (cable && is_one_of(cable, RETIMES_THEIR_SIGNAL))
+	if (cable && cable_is_one_of(cable, RETIMES_THEIR_SIGNAL))
 		tuning->equaliser = EQUALISER_NONE;
 	else if ((loss_override ?: copper_loss) >= LONG_CABLE_DB)
 		tuning->equaliser = EQUALISER_LONG_CABLE;
