@@ -16,14 +16,14 @@ static const struct pci_device_id ipath_ids[] = {
 };
 MODULE_DEVICE_TABLE(pci, ipath_ids);
 
-static void destroy_workqueues(struct ipath_device *dev)
+static void ipath_destroy_workqueues(struct ipath_device *dev)
 {
 	if (dev->batches)
 		destroy_workqueue(dev->batches);
 	destroy_workqueue(dev->events);
 }
 
-static int transport_init(struct ipath_device *dev)
+static int ipath_transport_init(struct ipath_device *dev)
 {
 	unsigned int i;
 	int err;
@@ -61,27 +61,31 @@ static int transport_init(struct ipath_device *dev)
 err_keys:
 	ipath_keys_destroy(&dev->keys);
 err_events:
-	destroy_workqueues(dev);
+	ipath_destroy_workqueues(dev);
 	return err;
 }
 
-static void transport_destroy(struct ipath_device *dev)
+static void ipath_transport_destroy(struct ipath_device *dev)
 {
 	cancel_delayed_work_sync(&dev->rq_watcher.work);
 	ipath_ports_drain(dev);
 	ipath_mcast_destroy(&dev->mcast);
 	ipath_keys_destroy(&dev->keys);
 	xa_destroy(&dev->qps);
-	destroy_workqueues(dev);
+	ipath_destroy_workqueues(dev);
 }
 
-static int add_device(struct pci_dev *pdev)
+/* The managed resources form a group, so that they can go while the driver stays bound. */
+static int ipath_add_device(struct pci_dev *pdev)
 {
-	struct ipath_device *dev = ib_alloc_device(ipath_device, ibdev);
-	int err;
+	struct ipath_device *dev;
+	int err = -ENOMEM;
 
-	if (!dev)
+	if (!devres_open_group(&pdev->dev, pdev, GFP_KERNEL))
 		return -ENOMEM;
+	dev = ib_alloc_device(ipath_device, ibdev);
+	if (!dev)
+		goto err_group;
 	dev->parent = &pdev->dev;
 
 	dev->chip = ipath_chip_create(pdev, &dev->info);
@@ -89,7 +93,7 @@ static int add_device(struct pci_dev *pdev)
 	if (err)
 		goto err_device;
 
-	err = transport_init(dev);
+	err = ipath_transport_init(dev);
 	if (err)
 		goto err_chip;
 
@@ -103,39 +107,27 @@ static int add_device(struct pci_dev *pdev)
 
 	ipath_ports_open(dev);
 	pci_set_drvdata(pdev, dev);
+	devres_close_group(&pdev->dev, pdev);
+	pci_save_state(pdev);	/* for ipath_slot_reset() */
 	return 0;
 
 err_started:
 	ipath_chip_stop(dev->chip);
 err_transport:
-	transport_destroy(dev);
+	ipath_transport_destroy(dev);
 err_chip:
 	ipath_chip_destroy(dev->chip);
 err_device:
 	ib_dealloc_device(&dev->ibdev);
-	return err;
-}
-
-/* The managed resources form a group, so that they can go while the driver stays bound. */
-static int start_device(struct pci_dev *pdev)
-{
-	int err;
-
-	if (!devres_open_group(&pdev->dev, pdev, GFP_KERNEL))
-		return -ENOMEM;
-	err = add_device(pdev);
-	devres_close_group(&pdev->dev, pdev);
-	if (err)
-		devres_release_group(&pdev->dev, pdev);
-	else
-		pci_save_state(pdev);	/* for ipath_slot_reset() */
+err_group:
+	devres_release_group(&pdev->dev, pdev);
 	return err;
 }
 
 static int ipath_probe(struct pci_dev *pdev, const struct pci_device_id *id)
 {
 	/* The ID may be one that was added through sysfs. */
-	return pci_match_id(ipath_ids, pdev) ? start_device(pdev) : -ENODEV;
+	return pci_match_id(ipath_ids, pdev) ? ipath_add_device(pdev) : -ENODEV;
 }
 
 static void ipath_remove(struct pci_dev *pdev)
@@ -148,7 +140,7 @@ static void ipath_remove(struct pci_dev *pdev)
 	ipath_ports_close(dev);
 	ib_unregister_device(&dev->ibdev);
 	ipath_chip_stop(dev->chip);
-	transport_destroy(dev);
+	ipath_transport_destroy(dev);
 	ipath_chip_destroy(dev->chip);
 	ib_dealloc_device(&dev->ibdev);
 	devres_release_group(&pdev->dev, pdev);
@@ -175,7 +167,7 @@ static int ipath_suspend(struct device *device)
 	if (!dev)
 		return 0;
 	ipath_ports_disable(dev);
-	/* A sender may have found its port Active just before. Its spinlock makes it a reader. */
+	/* Waits for senders that saw an Active port: their spinlock is an RCU read-side section. */
 	synchronize_rcu();
 	ipath_chip_suspend(dev->chip);
 	ipath_ports_rewind(dev);
@@ -196,7 +188,7 @@ static int ipath_resume(struct device *device)
 
 static DEFINE_SIMPLE_DEV_PM_OPS(ipath_pm_ops, ipath_suspend, ipath_resume);
 
-/* While the link stands, the chip reports by itself what an error has cost. */
+/* While the PCI link works, the chip raises its own hardware error for any damage. */
 static pci_ers_result_t ipath_error_detected(struct pci_dev *pdev, pci_channel_state_t state)
 {
 	struct ipath_device *dev = pci_get_drvdata(pdev);
@@ -212,7 +204,7 @@ static pci_ers_result_t ipath_error_detected(struct pci_dev *pdev, pci_channel_s
 
 static pci_ers_result_t ipath_slot_reset(struct pci_dev *pdev)
 {
-	/* Another function's driver may have asked for this. */
+	/* Another function's driver may have asked for the reset, so we may still be running. */
 	ipath_error_detected(pdev, pci_channel_io_frozen);
 	pci_restore_state(pdev);
 	return pci_device_is_present(pdev) ? PCI_ERS_RESULT_RECOVERED : PCI_ERS_RESULT_DISCONNECT;
@@ -225,7 +217,7 @@ static void ipath_restart(struct pci_dev *pdev)
 	if (pci_get_drvdata(pdev))
 		return;
 	msleep(IPATH_RESET_MS);
-	err = start_device(pdev);
+	err = ipath_add_device(pdev);
 	if (err)
 		dev_err(&pdev->dev, "cannot start again: %pe\n", ERR_PTR(err));
 }

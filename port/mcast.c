@@ -37,7 +37,7 @@ void ipath_mcast_destroy(struct ipath_mcast_table *table)
 	rhltable_destroy(&table->members);
 }
 
-static struct rhlist_head *members_of(struct ipath_device *dev, const union ib_gid *mgid, u16 lid)
+static struct rhlist_head *mcast_lookup(struct ipath_device *dev, const union ib_gid *mgid, u16 lid)
 {
 	const struct group_key group = { *mgid, lid };
 
@@ -46,8 +46,8 @@ static struct rhlist_head *members_of(struct ipath_device *dev, const union ib_g
 
 void ipath_mcast_receive(struct ipath_rx *rx, const struct ipath_packet *packet)
 {
-	struct rhlist_head *node, *members = members_of(packet->port->dev, &packet->grh->dgid,
-							be16_to_cpu(packet->lrh->dlid));
+	struct rhlist_head *node, *members = mcast_lookup(packet->port->dev, &packet->grh->dgid,
+							  be16_to_cpu(packet->lrh->dlid));
 	struct member *member;
 
 	rhl_for_each_entry_rcu(member, node, members, node) {
@@ -58,7 +58,7 @@ void ipath_mcast_receive(struct ipath_rx *rx, const struct ipath_packet *packet)
 	}
 }
 
-/* Returns the membership of @qp, if it has one, and counts the group's. */
+/* Returns the membership of @qp, if it has one, and counts the group's members in @size. */
 static struct member *mcast_find(struct ipath_qp *qp, const union ib_gid *mgid, u16 lid,
 				 unsigned int *size)
 {
@@ -68,7 +68,7 @@ static struct member *mcast_find(struct ipath_qp *qp, const union ib_gid *mgid, 
 	lockdep_assert_held(&qp->dev->mcast.lock);
 	*size = 0;
 	rcu_read_lock();
-	members = members_of(qp->dev, mgid, lid);
+	members = mcast_lookup(qp->dev, mgid, lid);
 	rhl_for_each_entry_rcu(member, node, members, node) {
 		++*size;
 		if (member->qp == qp)
@@ -78,14 +78,16 @@ static struct member *mcast_find(struct ipath_qp *qp, const union ib_gid *mgid, 
 	return found;
 }
 
-static int mcast_add(struct ipath_qp *qp, const union ib_gid *mgid, u16 lid)
+int ipath_attach_mcast(struct ib_qp *ibqp, union ib_gid *mgid, u16 lid)
 {
+	struct ipath_qp *qp = to_ipath_qp(ibqp);
 	struct ipath_mcast_table *table = &qp->dev->mcast;
-	struct ib_device *ibdev = qp->ibqp.device;
+	struct ib_device *ibdev = ibqp->device;
 	struct member *member;
 	unsigned int size;
 	int err;
 
+	guard(mutex)(&table->lock);
 	if (mcast_find(qp, mgid, lid, &size))
 		return 0;
 	if (ipath_over(ibdev, "the group's size", size + 1, IPATH_MAX_GROUP_QPS) ||
@@ -112,17 +114,6 @@ static int mcast_add(struct ipath_qp *qp, const union ib_gid *mgid, u16 lid)
 	return 0;
 }
 
-int ipath_attach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
-{
-	struct ipath_qp *qp = to_ipath_qp(ibqp);
-	int err;
-
-	mutex_lock(&qp->dev->mcast.lock);
-	err = mcast_add(qp, gid, lid);
-	mutex_unlock(&qp->dev->mcast.lock);
-	return err;
-}
-
 int ipath_detach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
 {
 	struct ipath_qp *qp = to_ipath_qp(ibqp);
@@ -130,31 +121,26 @@ int ipath_detach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
 	struct member *member;
 	unsigned int size;
 
-	mutex_lock(&table->lock);
-	member = mcast_find(qp, gid, lid, &size);
-	if (member) {
+	scoped_guard(mutex, &table->lock) {
+		member = mcast_find(qp, gid, lid, &size);
+		if (!member)
+			return ipath_refuse(ibqp->device, -EINVAL,
+					    "QP %u is not in %pI6c at LID %#x",
+					    ibqp->qp_num, gid->raw, lid);
 		rhltable_remove(&table->members, &member->node, table_params);
 		table->group_count -= size == 1;
 		table->member_count--;
 		qp->mcast_groups--;
 	}
-	mutex_unlock(&table->lock);
-	if (!member)
-		return ipath_refuse(ibqp->device, -EINVAL, "QP %u is not in %pI6c at LID %#x",
-				    ibqp->qp_num, gid->raw, lid);
 
 	ipath_rx_synchronize(qp->dev);
-	/* The hash table's own worker may be looking at it. */
+	/* The hash table's own worker may still be looking at @member. */
 	kfree_rcu(member, rcu);
 	return 0;
 }
 
 bool ipath_mcast_attached(struct ipath_qp *qp)
 {
-	bool attached;
-
-	mutex_lock(&qp->dev->mcast.lock);
-	attached = qp->mcast_groups;
-	mutex_unlock(&qp->dev->mcast.lock);
-	return attached;
+	guard(mutex)(&qp->dev->mcast.lock);
+	return qp->mcast_groups;
 }

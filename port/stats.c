@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The hw_counters: a port has the driver's and then the chip's, and the device has
- * the card's. The driver's are kept for each CPU, and summed when somebody asks.
+ * The hw_counters. A port lists the driver's counters and then the chip's for that port;
+ * the device lists those of the whole chip. The driver's are per CPU, and summed when read.
  */
 #include "port/port.h"
 
-/* Where one of the chip's counters is among ours. */
+/* The index in the list of one of the chip's counters. */
 #define CHIP(counter)	(IPATH_STATS + (counter) - IPATH_LINK_COUNTERS)
 
 static const struct rdma_stat_desc names[CHIP(IPATH_CHIP_COUNTERS)] = {
@@ -67,7 +67,7 @@ u64 ipath_stat_sum(struct ipath_port *port, enum ipath_stat stat)
 	return sum;
 }
 
-/* @stat may be one of the chip's too. Sleeps. */
+/* @stat is an index in the list, so it may name one of the chip's counters. May sleep. */
 u64 ipath_stat_read(struct ipath_port *port, unsigned int stat)
 {
 	if (stat < IPATH_STATS)
