@@ -59,16 +59,6 @@ struct ipath_stats {
 	u64 count[IPATH_STATS];
 };
 
-/* The counters that the performance agent shows: the chip's, and then ours. */
-enum {
-	IPATH_PMA_CONSTRAINT_ERRORS = IPATH_LINK_COUNTERS,
-	IPATH_PMA_UNICAST_SENT,
-	IPATH_PMA_UNICAST_RECEIVED,
-	IPATH_PMA_MULTICAST_SENT,
-	IPATH_PMA_MULTICAST_RECEIVED,
-	IPATH_PMA_COUNTERS
-};
-
 /* Why a packet is in a context's software queue. */
 enum ipath_queued_kind {
 	IPATH_QUEUED_IN_TURN,		/* loopback */
@@ -179,8 +169,8 @@ struct ipath_port {
 	struct ipath_management_key cc_key;
 	u64 pkey_violations_base;
 	u64 qkey_violations_base;
-	u64 counter_base[IPATH_PMA_COUNTERS];
-	u64 wide_counter_base[IPATH_PMA_COUNTERS];
+	u64 counter_base[16];		/* by their bits in CounterSelect */
+	u64 wide_counter_base[8];
 
 	struct ipath_traps traps;
 	struct ipath_congestion congestion;
@@ -228,7 +218,7 @@ struct ipath_device {
 	struct workqueue_struct *events;
 	struct workqueue_struct *batches;	/* on PREEMPT_RT */
 	__be64 system_guid;
-	bool diagnostics_on;		/* for the receive path */
+	struct ipath_diag_port *diag_ports;	/* NULL while the diagnostics agent is off */
 
 	struct xarray qps;
 	/* For changes to @qps and the management QPs, and walks over them. */

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * RMPP: reassembles requests, and sends their answers in segments. A transfer
+ * RMPP: reassembles requests, and sends their responses in segments. A transfer
  * goes through these states, from SENDING on if its request was a plain MAD:
  *
  *   RECEIVING  segments of the request are missing
- *   TURNING    the answer is ready, and waits for the ACK of segment 0 by which
+ *   TURNING    the response is ready, and waits for the ACK of segment 0 by which
  *              the peer turns the direction round
- *   SENDING    segments of the answer are not acknowledged
+ *   SENDING    segments of the response are not acknowledged
  *   FINISHED   only duplicates can still come
  */
 #include <linux/bitmap.h>
@@ -24,7 +24,7 @@
 
 enum rmpp_state { RECEIVING, TURNING, SENDING, FINISHED };
 
-/* Whom we talk to, and about what. */
+/* What identifies a transfer, and what the MADs that we send for it need. */
 struct rmpp_exchange {
 	struct rmpp_engine *engine;
 	struct rmpp_peer peer;
@@ -36,7 +36,7 @@ struct rmpp_transfer {
 	struct list_head link;
 	struct rmpp_exchange exchange;
 	enum rmpp_state state;
-	void *data;		/* the request, and then the answer */
+	void *data;		/* the request, and then the response */
 	u32 size;
 	u64 end;		/* of the time for this direction, or for lingering */
 
@@ -61,98 +61,79 @@ struct rmpp_transfer {
 	} out;
 };
 
-static void begin_mad(const struct rmpp_exchange *exchange, struct ib_vendor_mad *mad, u16 status)
+/* @rmpp lacks what all RMPP headers have in common, or is NULL for a plain MAD. */
+static void rmpp_send(const struct rmpp_exchange *exchange, const struct ib_rmpp_hdr *rmpp,
+		      u16 status, const void *data, u32 length)
 {
-	memset(mad, 0, sizeof(*mad));
-	mad->mad_hdr = exchange->header;
-	mad->mad_hdr.method |= IB_MGMT_METHOD_RESP;
-	mad->mad_hdr.status = cpu_to_be16(status);
-	memcpy(mad->oui, exchange->oui, sizeof(mad->oui));
-}
+	struct ib_vendor_mad mad = { .mad_hdr = exchange->header };
 
-static void send_mad(const struct rmpp_exchange *exchange, const struct ib_vendor_mad *mad)
-{
-	exchange->engine->ops->send(exchange->engine, &exchange->peer, mad);
-}
-
-static void send_plain(const struct rmpp_exchange *exchange, u16 status, u32 length)
-{
-	struct ib_vendor_mad mad;
-
-	begin_mad(exchange, &mad, status);
-	memcpy(mad.data, exchange->engine->draft, length);
-	send_mad(exchange, &mad);
-}
-
-static struct ib_rmpp_hdr rmpp_header(u8 type, u8 flags, u32 segment, u32 length_or_window)
-{
-	return (struct ib_rmpp_hdr){
-		.rmpp_version = IB_MGMT_RMPP_VERSION,
-		.rmpp_type = type,
-		.rmpp_rtime_flags = NO_RESPONSE_TIME | IB_MGMT_RMPP_FLAG_ACTIVE | flags,
-		.seg_num = cpu_to_be32(segment),
-		.paylen_newwin = cpu_to_be32(length_or_window),
-	};
+	mad.mad_hdr.method |= IB_MGMT_METHOD_RESP;
+	mad.mad_hdr.status = cpu_to_be16(status);
+	if (rmpp) {
+		mad.rmpp_hdr = *rmpp;
+		mad.rmpp_hdr.rmpp_version = IB_MGMT_RMPP_VERSION;
+		mad.rmpp_hdr.rmpp_rtime_flags |= NO_RESPONSE_TIME | IB_MGMT_RMPP_FLAG_ACTIVE;
+	}
+	memcpy(mad.oui, exchange->oui, sizeof(mad.oui));
+	if (length)
+		memcpy(mad.data, data, length);
+	exchange->engine->ops->send(exchange->engine, &exchange->peer, &mad);
 }
 
 /* A lack of resources is told by STOP, and all else by ABORT. */
-static void send_refusal(const struct rmpp_exchange *exchange, u8 status)
+static void rmpp_send_refusal(const struct rmpp_exchange *exchange, u8 status)
 {
 	bool stop = status == IB_MGMT_RMPP_STATUS_RESX;
-	u8 type = stop ? IB_MGMT_RMPP_TYPE_STOP : IB_MGMT_RMPP_TYPE_ABORT;
-	struct ib_vendor_mad mad;
+	struct ib_rmpp_hdr rmpp = {
+		.rmpp_type = stop ? IB_MGMT_RMPP_TYPE_STOP : IB_MGMT_RMPP_TYPE_ABORT,
+		.rmpp_status = status,
+	};
 
-	begin_mad(exchange, &mad, 0);
-	mad.rmpp_hdr = rmpp_header(type, 0, 0, 0);
-	mad.rmpp_hdr.rmpp_status = status;
-	send_mad(exchange, &mad);
+	rmpp_send(exchange, &rmpp, 0, NULL, 0);
 }
 
 static void rmpp_send_ack(struct rmpp_transfer *transfer)
 {
-	struct ib_vendor_mad mad;
+	struct ib_rmpp_hdr rmpp = { .rmpp_type = IB_MGMT_RMPP_TYPE_ACK };
 
 	transfer->in.window = transfer->in.received + RMPP_WINDOW;
-	begin_mad(&transfer->exchange, &mad, 0);
-	mad.rmpp_hdr = rmpp_header(IB_MGMT_RMPP_TYPE_ACK, 0, transfer->in.received,
-				   transfer->in.window);
-	send_mad(&transfer->exchange, &mad);
+	rmpp.seg_num = cpu_to_be32(transfer->in.received);
+	rmpp.paylen_newwin = cpu_to_be32(transfer->in.window);
+	rmpp_send(&transfer->exchange, &rmpp, 0, NULL, 0);
 }
 
-static void send_segment(const struct rmpp_transfer *transfer, u32 segment)
+static void rmpp_send_segment(const struct rmpp_transfer *transfer, u32 segment)
 {
+	struct ib_rmpp_hdr rmpp = { .rmpp_type = IB_MGMT_RMPP_TYPE_DATA };
 	u32 offset = (segment - 1) * SEGMENT_BYTES, payload = 0;
 	u32 length = min(transfer->size - offset, SEGMENT_BYTES);
-	struct ib_vendor_mad mad;
-	u8 flags = 0;
 
 	if (segment == transfer->out.count) {
-		flags |= IB_MGMT_RMPP_FLAG_LAST;
+		rmpp.rmpp_rtime_flags |= IB_MGMT_RMPP_FLAG_LAST;
 		payload = CLASS_HEADER + length;
 	}
 	if (segment == 1) {
-		flags |= IB_MGMT_RMPP_FLAG_FIRST;
+		rmpp.rmpp_rtime_flags |= IB_MGMT_RMPP_FLAG_FIRST;
 		payload = transfer->out.count * CLASS_HEADER + transfer->size;
 	}
-
-	begin_mad(&transfer->exchange, &mad, transfer->out.status);
-	mad.rmpp_hdr = rmpp_header(IB_MGMT_RMPP_TYPE_DATA, flags, segment, payload);
-	memcpy(mad.data, transfer->data + offset, length);
-	send_mad(&transfer->exchange, &mad);
+	rmpp.seg_num = cpu_to_be32(segment);
+	rmpp.paylen_newwin = cpu_to_be32(payload);
+	rmpp_send(&transfer->exchange, &rmpp, transfer->out.status, transfer->data + offset,
+		  length);
 }
 
 /* Sends what the window allows beyond segment @after. */
-static void send_window(struct rmpp_transfer *transfer, u32 after, u64 now)
+static void rmpp_send_window(struct rmpp_transfer *transfer, u32 after, u64 now)
 {
 	transfer->out.sent = min(transfer->out.window, transfer->out.count);
 	while (after < transfer->out.sent)
-		send_segment(transfer, ++after);
+		rmpp_send_segment(transfer, ++after);
 
 	transfer->out.probed = false;
 	transfer->out.probe_time = transfer->out.acked ? now + RMPP_PROBE_MSECS : RMPP_NEVER;
 }
 
-static void free_data(struct rmpp_transfer *transfer)
+static void rmpp_free_data(struct rmpp_transfer *transfer)
 {
 	transfer->exchange.engine->memory -= transfer->size;
 	kvfree(transfer->data);
@@ -160,22 +141,22 @@ static void free_data(struct rmpp_transfer *transfer)
 	transfer->size = 0;
 }
 
-static void rmpp_forget(struct rmpp_transfer *transfer)
+static void rmpp_free(struct rmpp_transfer *transfer)
 {
-	free_data(transfer);
+	rmpp_free_data(transfer);
 	transfer->exchange.engine->count--;
 	list_del(&transfer->link);
 	kfree(transfer);
 }
 
-static void give_up(struct rmpp_transfer *transfer, u8 status)
+static void rmpp_abort(struct rmpp_transfer *transfer, u8 status)
 {
 	if (transfer->state != FINISHED)
-		send_refusal(&transfer->exchange, status);
-	rmpp_forget(transfer);
+		rmpp_send_refusal(&transfer->exchange, status);
+	rmpp_free(transfer);
 }
 
-static bool same_exchange(const struct rmpp_exchange *a, const struct rmpp_exchange *b)
+static bool rmpp_same_exchange(const struct rmpp_exchange *a, const struct rmpp_exchange *b)
 {
 	return a->header.tid == b->header.tid && a->header.method == b->header.method &&
 	       a->header.class_version == b->header.class_version &&
@@ -187,22 +168,22 @@ static struct rmpp_transfer *rmpp_find(const struct rmpp_exchange *exchange)
 	struct rmpp_transfer *transfer;
 
 	list_for_each_entry(transfer, &exchange->engine->transfers, link)
-		if (same_exchange(&transfer->exchange, exchange))
+		if (rmpp_same_exchange(&transfer->exchange, exchange))
 			return transfer;
 	return NULL;
 }
 
 /*
- * Once ib_core has a whole answer it acknowledges no duplicate. So a peer that
+ * Once ib_core has a whole response it acknowledges no duplicate. So a peer that
  * has been sent the last segment, and is silent until a retry, has probably finished.
  */
-static bool seems_finished(const struct rmpp_transfer *transfer)
+static bool rmpp_seems_finished(const struct rmpp_transfer *transfer)
 {
 	return transfer->state == SENDING && transfer->out.sent == transfer->out.count &&
 	       transfer->out.retries;
 }
 
-/* Ends the oldest transfer that only lingers, or else the oldest that seems to. */
+/* Ends the oldest FINISHED transfer (which frees no memory), or else one that seems finished. */
 static bool rmpp_evict(struct rmpp_engine *engine, bool for_memory)
 {
 	struct rmpp_transfer *transfer, *victim = NULL;
@@ -212,19 +193,19 @@ static bool rmpp_evict(struct rmpp_engine *engine, bool for_memory)
 			victim = transfer;
 			break;
 		}
-		if (!victim && seems_finished(transfer))
+		if (!victim && rmpp_seems_finished(transfer))
 			victim = transfer;
 	}
 	if (victim)
-		give_up(victim, IB_MGMT_RMPP_STATUS_TMR);
+		rmpp_abort(victim, IB_MGMT_RMPP_STATUS_TMR);
 	return victim;
 }
 
-static bool alloc_data(struct rmpp_transfer *transfer, u32 size)
+static bool rmpp_alloc_data(struct rmpp_transfer *transfer, u32 size)
 {
 	struct rmpp_engine *engine = transfer->exchange.engine;
 
-	free_data(transfer);
+	rmpp_free_data(transfer);
 	if (size > RMPP_MAX_BYTES)
 		return false;
 	while (engine->memory + size > RMPP_MAX_MEMORY)
@@ -255,36 +236,36 @@ static struct rmpp_transfer *rmpp_create(const struct rmpp_exchange *exchange, u
 	transfer->out.retry_time = RMPP_NEVER;
 	list_add_tail(&transfer->link, &engine->transfers);
 	engine->count++;
-	if (alloc_data(transfer, size))
+	if (rmpp_alloc_data(transfer, size))
 		return transfer;
-	rmpp_forget(transfer);
+	rmpp_free(transfer);
 	return NULL;
 }
 
-static void expect_ack(struct rmpp_transfer *transfer, u64 now)
+static void rmpp_expect_ack(struct rmpp_transfer *transfer, u64 now)
 {
 	transfer->out.retries = 0;
 	transfer->out.retry_time = now + RMPP_ACK_MSECS;
 }
 
-static void take_draft(struct rmpp_transfer *transfer, u16 status)
+static void rmpp_take_draft(struct rmpp_transfer *transfer, u16 status)
 {
 	memcpy(transfer->data, transfer->exchange.engine->draft, transfer->size);
 	transfer->out.count = DIV_ROUND_UP(transfer->size, SEGMENT_BYTES) ?: 1;
 	transfer->out.status = status;
 }
 
-static void start_sending(struct rmpp_transfer *transfer, u32 window, u64 now)
+static void rmpp_start_sending(struct rmpp_transfer *transfer, u32 window, u64 now)
 {
 	transfer->state = SENDING;
 	transfer->end = now + RMPP_TRANSFER_MSECS;
 	transfer->out.window = window ?: 1;
-	expect_ack(transfer, now);
-	send_window(transfer, 0, now);
+	rmpp_expect_ack(transfer, now);
+	rmpp_send_window(transfer, 0, now);
 }
 
 /* Nothing is kept of an exchange of two plain MADs. */
-static void receive_plain(const struct rmpp_exchange *exchange, const void *request, u64 now)
+static void rmpp_receive_plain(const struct rmpp_exchange *exchange, const void *request, u64 now)
 {
 	struct rmpp_engine *engine = exchange->engine;
 	struct rmpp_transfer *transfer;
@@ -294,18 +275,18 @@ static void receive_plain(const struct rmpp_exchange *exchange, const void *requ
 	status = engine->ops->answer(engine, &exchange->header, request, SEGMENT_BYTES,
 				     engine->draft, &length);
 	if (length <= SEGMENT_BYTES) {
-		send_plain(exchange, status, length);
+		rmpp_send(exchange, NULL, status, engine->draft, length);
 		return;
 	}
 
 	/* The peer has begun no transfer that a STOP could end. */
 	transfer = rmpp_create(exchange, length, now);
 	if (!transfer) {
-		send_plain(exchange, IB_MGMT_MAD_STATUS_BUSY, 0);
+		rmpp_send(exchange, NULL, IB_MGMT_MAD_STATUS_BUSY, NULL, 0);
 		return;
 	}
-	take_draft(transfer, status);
-	start_sending(transfer, 1, now);
+	rmpp_take_draft(transfer, status);
+	rmpp_start_sending(transfer, 1, now);
 }
 
 /* From here on, a function that returns u8 returns the status to refuse with, or 0. */
@@ -317,19 +298,19 @@ static u8 rmpp_turn(struct rmpp_transfer *transfer, u64 now)
 
 	status = engine->ops->answer(engine, &transfer->exchange.header, transfer->data,
 				     transfer->in.length, engine->draft, &length);
-	if (!alloc_data(transfer, length))
+	if (!rmpp_alloc_data(transfer, length))
 		return IB_MGMT_RMPP_STATUS_RESX;
-	take_draft(transfer, status);
+	rmpp_take_draft(transfer, status);
 
 	transfer->state = TURNING;
-	expect_ack(transfer, now);
+	rmpp_expect_ack(transfer, now);
 	rmpp_send_ack(transfer);
 	return 0;
 }
 
 /* The first segment need not tell the length; then the last one does. */
-static u8 start_receiving(const struct rmpp_exchange *exchange, const struct ib_rmpp_hdr *rmpp,
-			  u64 now, struct rmpp_transfer **transfer)
+static u8 rmpp_start_receiving(const struct rmpp_exchange *exchange, const struct ib_rmpp_hdr *rmpp,
+			       u64 now, struct rmpp_transfer **transfer)
 {
 	u32 payload = be32_to_cpu(rmpp->paylen_newwin), count = 0, length = RMPP_MAX_BYTES;
 
@@ -377,7 +358,8 @@ static u8 rmpp_store(struct rmpp_transfer *transfer, const struct ib_vendor_mad 
 	return 0;
 }
 
-static u8 receive_segment(struct rmpp_transfer *transfer, const struct ib_vendor_mad *mad, u64 now)
+static u8 rmpp_receive_segment(struct rmpp_transfer *transfer, const struct ib_vendor_mad *mad,
+			       u64 now)
 {
 	u32 segment = be32_to_cpu(mad->rmpp_hdr.seg_num);
 	u8 status;
@@ -405,14 +387,14 @@ static u8 receive_segment(struct rmpp_transfer *transfer, const struct ib_vendor
 
 static void rmpp_finish(struct rmpp_transfer *transfer, u64 now)
 {
-	free_data(transfer);
+	rmpp_free_data(transfer);
 	transfer->state = FINISHED;
 	transfer->end = now + RMPP_LINGER_MSECS;
 	transfer->out.probe_time = RMPP_NEVER;
 	transfer->out.retry_time = RMPP_NEVER;
 }
 
-static u8 receive_ack(struct rmpp_transfer *transfer, const struct ib_rmpp_hdr *rmpp, u64 now)
+static u8 rmpp_receive_ack(struct rmpp_transfer *transfer, const struct ib_rmpp_hdr *rmpp, u64 now)
 {
 	u32 segment = be32_to_cpu(rmpp->seg_num), window = be32_to_cpu(rmpp->paylen_newwin);
 
@@ -421,26 +403,27 @@ static u8 receive_ack(struct rmpp_transfer *transfer, const struct ib_rmpp_hdr *
 	if (segment > transfer->out.sent)
 		return IB_MGMT_RMPP_STATUS_S2B;
 	if (transfer->state == TURNING) {
-		start_sending(transfer, window, now);
+		rmpp_start_sending(transfer, window, now);
 		return 0;
 	}
-	/* Overtaken by a newer one. */
+	/* A newer ACK has overtaken this one. */
 	if (segment < transfer->out.acked || window < transfer->out.window)
 		return 0;
 
 	if (segment > transfer->out.acked)
-		expect_ack(transfer, now);
+		rmpp_expect_ack(transfer, now);
 	transfer->out.acked = segment;
 	transfer->out.window = window;
 	if (segment == transfer->out.count)
 		rmpp_finish(transfer, now);
 	else
-		send_window(transfer, transfer->out.probed ? segment : transfer->out.sent, now);
+		rmpp_send_window(transfer, transfer->out.probed ? segment : transfer->out.sent,
+				 now);
 	return 0;
 }
 
-/* What can be judged without a transfer. */
-static u8 check_header(const struct ib_rmpp_hdr *rmpp)
+/* Makes the checks of an RMPP header that need no transfer. */
+static u8 rmpp_check_header(const struct ib_rmpp_hdr *rmpp)
 {
 	bool first = rmpp->rmpp_rtime_flags & IB_MGMT_RMPP_FLAG_FIRST;
 	u32 segment = be32_to_cpu(rmpp->seg_num);
@@ -482,28 +465,28 @@ void ipath_rmpp_receive(struct rmpp_engine *engine, const struct rmpp_peer *peer
 	memcpy(exchange.oui, mad->oui, sizeof(exchange.oui));
 	if (!(rmpp->rmpp_rtime_flags & IB_MGMT_RMPP_FLAG_ACTIVE)) {
 		if (!transfer)
-			receive_plain(&exchange, mad->data, now);
+			rmpp_receive_plain(&exchange, mad->data, now);
 		return;
 	}
 
-	status = check_header(rmpp);
+	status = rmpp_check_header(rmpp);
 	if (!status && !transfer && rmpp->rmpp_type == IB_MGMT_RMPP_TYPE_DATA &&
 	    (rmpp->rmpp_rtime_flags & IB_MGMT_RMPP_FLAG_FIRST))
-		status = start_receiving(&exchange, rmpp, now, &transfer);
+		status = rmpp_start_receiving(&exchange, rmpp, now, &transfer);
 
 	if (!status && transfer) {
 		if (rmpp->rmpp_type == IB_MGMT_RMPP_TYPE_DATA)
-			status = receive_segment(transfer, mad, now);
+			status = rmpp_receive_segment(transfer, mad, now);
 		else if (rmpp->rmpp_type == IB_MGMT_RMPP_TYPE_ACK)
-			status = receive_ack(transfer, rmpp, now);
+			status = rmpp_receive_ack(transfer, rmpp, now);
 		else
-			rmpp_forget(transfer);
+			rmpp_free(transfer);
 	}
 
 	if (status) {
-		send_refusal(&exchange, status);
+		rmpp_send_refusal(&exchange, status);
 		if (transfer)
-			rmpp_forget(transfer);
+			rmpp_free(transfer);
 	}
 }
 
@@ -514,31 +497,31 @@ static void rmpp_retry(struct rmpp_transfer *transfer, u64 now)
 	if (transfer->state == TURNING)
 		rmpp_send_ack(transfer);
 	else
-		send_window(transfer, transfer->out.acked, now);
+		rmpp_send_window(transfer, transfer->out.acked, now);
 }
 
 /*
  * ib_core's receiver says nothing of a gap, so each loss would cost an ACK
- * timeout. But until it has the whole answer it acknowledges a duplicate, and so
- * tells how far it has got; receive_ack() goes on from there.
+ * timeout. But until it has the whole response it acknowledges a duplicate, and so
+ * tells how far it has got; rmpp_receive_ack() goes on from there.
  */
 static void rmpp_probe(struct rmpp_transfer *transfer, u64 now)
 {
 	transfer->out.probed = true;
 	transfer->out.probe_time = now + RMPP_PROBE_MSECS;
-	send_segment(transfer, transfer->out.acked);
+	rmpp_send_segment(transfer, transfer->out.acked);
 }
 
-static u64 run_timers(struct rmpp_transfer *transfer, u64 now)
+static u64 rmpp_run_timers(struct rmpp_transfer *transfer, u64 now)
 {
 	bool timed_out = now >= transfer->out.retry_time;
 
 	if (now >= transfer->end) {
-		give_up(transfer, IB_MGMT_RMPP_STATUS_T2L);
+		rmpp_abort(transfer, IB_MGMT_RMPP_STATUS_T2L);
 		return RMPP_NEVER;
 	}
 	if (timed_out && transfer->out.retries == RMPP_RETRIES) {
-		give_up(transfer, IB_MGMT_RMPP_STATUS_TMR);
+		rmpp_abort(transfer, IB_MGMT_RMPP_STATUS_TMR);
 		return RMPP_NEVER;
 	}
 
@@ -556,7 +539,7 @@ u64 ipath_rmpp_run_timers(struct rmpp_engine *engine, u64 now)
 	u64 next = RMPP_NEVER;
 
 	list_for_each_entry_safe(transfer, following, &engine->transfers, link)
-		next = min(next, run_timers(transfer, now));
+		next = min(next, rmpp_run_timers(transfer, now));
 	return next;
 }
 
@@ -567,13 +550,13 @@ int ipath_rmpp_init(struct rmpp_engine *engine, const struct rmpp_ops *ops)
 	return engine->draft ? 0 : -ENOMEM;
 }
 
-/* Tells the peers of unfinished transfers. */
+/* Sends an ABORT for each transfer that is not finished. */
 void ipath_rmpp_destroy(struct rmpp_engine *engine)
 {
 	struct rmpp_transfer *transfer, *following;
 
 	list_for_each_entry_safe(transfer, following, &engine->transfers, link)
-		give_up(transfer, IB_MGMT_RMPP_STATUS_UNSPEC);
+		rmpp_abort(transfer, IB_MGMT_RMPP_STATUS_UNSPEC);
 	kvfree(engine->draft);
 	engine->draft = NULL;
 }

@@ -11,7 +11,7 @@
 #include <rdma/ib_mad.h>
 
 #define RMPP_MAX_TRANSFERS	32
-#define RMPP_MAX_BYTES		SZ_64K	/* of a request or an answer */
+#define RMPP_MAX_BYTES		SZ_64K	/* of a request or a response */
 #define RMPP_MAX_MEMORY		SZ_1M	/* for all of them */
 #define RMPP_WINDOW		32	/* the segments that we invite */
 #define RMPP_RETRIES		7
@@ -26,11 +26,8 @@
 struct rmpp_peer {
 	u32 qpn;
 	u16 lid;
-	u16 pkey_index;
-	u8 sl;
-	u8 path_bits;
-	bool global;
-	struct ib_grh grh;
+	struct ib_wc wc;
+	struct ib_grh grh;	/* if @wc says that there was one */
 };
 
 struct rmpp_engine;
@@ -40,11 +37,11 @@ struct rmpp_ops {
 	void (*send)(struct rmpp_engine *engine, const struct rmpp_peer *peer,
 		     const struct ib_vendor_mad *mad);
 	/*
-	 * Writes up to RMPP_MAX_BYTES to @answer and their number to @answer_length,
+	 * Writes up to RMPP_MAX_BYTES to @response and their number to @response_length,
 	 * and returns a MAD status.
 	 */
 	u16 (*answer)(struct rmpp_engine *engine, const struct ib_mad_hdr *header,
-		      const void *request, u32 length, void *answer, u32 *answer_length);
+		      const void *request, u32 length, void *response, u32 *response_length);
 };
 
 struct rmpp_engine {
@@ -52,7 +49,7 @@ struct rmpp_engine {
 	struct list_head transfers;	/* oldest first */
 	unsigned int count;
 	u32 memory;
-	void *draft;			/* of an answer, until its length is known */
+	void *draft;			/* of a response, until its length is known */
 };
 
 int ipath_rmpp_init(struct rmpp_engine *engine, const struct rmpp_ops *ops);

@@ -1,196 +1,178 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * The congestion control agent: the attributes through which a manager sets up
- * port/congestion.c and reads its log. The port's mutex is held throughout.
+ * port/congestion.c and reads its log. The handlers run under the port's mutex
+ * and its congestion lock.
  */
-#include "mad/mad.h"
+#include "mad/agent.h"
 
-#define ATTRIBUTE_CLASS		0x01
-#define ATTRIBUTE_INFO		0x11
-#define ATTRIBUTE_KEY		0x12
-#define ATTRIBUTE_LOG		0x13
-#define ATTRIBUTE_SETTING	0x16
-#define ATTRIBUTE_TABLE		0x17
-#define ATTRIBUTE_TIME		0x18
+#define CC_KEY_PROTECTED	BIT(15)
+#define CC_CONTROL_BY_SL	BIT(0)
+#define CC_LOG_TYPE_CA		2
 
-#define KEY_PROTECTED		BIT(15)
-#define CONTROL_BY_LEVEL	BIT(0)
-#define LOG_OF_A_CA		2
-
+/* CongestionLog follows the CC_Key at once. Every other attribute begins 32 bytes later. */
 struct cc_mad {
 	struct ib_mad_hdr header;
-	__be64 key;
-	union {
-		/* The log alone is long enough to need the room before the data. */
-		struct {
-			u8 type;
-			u8 flags;
-			__be16 count;
-			__be16 levels;
-			__be16 reserved;
-			__be32 time;
-			struct ipath_cc_event events[IPATH_CC_LOG_ENTRIES];
-		} log;
-		struct {
-			u8 unused[32];
-			union {
-				u8 data[192];
-				struct ib_class_port_info class;
-				struct {
-					__be16 flags;
-					u8 table_blocks;
-				} info;
-				struct {
-					__be64 key;
-					__be16 flags;
-					__be16 lease;
-					__be16 violations;
-				} key_info;
-				struct {
-					__be16 control;
-					__be16 levels_on;
-					struct ipath_cc_level levels[IPATH_SERVICE_LEVELS];
-				} setting;
-				struct {
-					__be16 limit;
-					__be16 reserved;
-					__be16 entries[IPATH_CCT_BLOCK];
-				} table;
-				__be32 time;
-			};
-		};
-	};
+	__be64 cc_key;
+	struct {
+		u8 type;
+		u8 flags;
+		__be16 count;
+		__be16 sl_map;
+		__be16 reserved;
+		__be32 time;
+		struct ipath_cc_event events[IPATH_CC_LOG_ENTRIES];
+	} log;
 };
 
 static_assert(sizeof(struct cc_mad) == sizeof(struct ib_mad));
 
-static __be32 time_stamp(void)
+static __be32 cca_now(void)
 {
 	return cpu_to_be32(div_u64(ktime_get(), IPATH_CC_TICK));
 }
 
-static void key_info(struct ipath_management_key *key, struct cc_mad *mad, bool set)
+static int cca_class_port_info(const struct ipath_mad_request *request)
 {
-	bool known = set || !key->protection || mad->key == key->value;
+	ipath_class_port_info(request->data, IPATH_CC_CLASS_VERSION, 0);
+	return 0;
+}
 
-	if (set) {
-		key->value = mad->key_info.key;
-		key->protection = !!(be16_to_cpu(mad->key_info.flags) & KEY_PROTECTED);
-		key->lease = be16_to_cpu(mad->key_info.lease);
-		if (!mad->key_info.violations)
+static int cca_info(const struct ipath_mad_request *request)
+{
+	struct {
+		__be16 flags;
+		u8 table_blocks;
+	} *info = request->data;
+
+	info->table_blocks = IPATH_CCT_BLOCKS;
+	return 0;
+}
+
+static int cca_key_info(const struct ipath_mad_request *request)
+{
+	struct ipath_management_key *key = &request->port->cc_key;
+	const struct cc_mad *mad = (const void *)request->mad;
+	bool known = request->set || !key->protection || mad->cc_key == key->value;
+	struct {
+		__be64 cc_key;
+		__be16 flags;
+		__be16 lease;
+		__be16 violations;
+	} *info = request->data;
+
+	if (request->set) {
+		key->value = info->cc_key;
+		key->protection = !!(be16_to_cpu(info->flags) & CC_KEY_PROTECTED);
+		key->lease = be16_to_cpu(info->lease);
+		if (!info->violations)
 			key->violations = 0;
 	}
-	mad->key_info.key = known ? key->value : 0;
-	mad->key_info.flags = cpu_to_be16(key->protection ? KEY_PROTECTED : 0);
-	mad->key_info.lease = cpu_to_be16(key->lease);
-	mad->key_info.violations = cpu_to_be16(key->violations);
+	info->cc_key = known ? key->value : 0;
+	info->flags = cpu_to_be16(key->protection ? CC_KEY_PROTECTED : 0);
+	info->lease = cpu_to_be16(key->lease);
+	info->violations = cpu_to_be16(key->violations);
+	return 0;
 }
 
 /* Reading the log starts its counts anew. */
-static void read_log(struct ipath_congestion *cc, struct cc_mad *mad)
+static int cca_log(const struct ipath_mad_request *request)
 {
-	mad->log.type = LOG_OF_A_CA;
+	struct ipath_congestion *cc = &request->port->congestion;
+	struct cc_mad *mad = (void *)request->mad;
+
+	mad->log.type = CC_LOG_TYPE_CA;
 	mad->log.count = cpu_to_be16(cc->event_count);
-	mad->log.levels = cpu_to_be16(cc->event_levels);
-	mad->log.time = time_stamp();
+	mad->log.sl_map = cpu_to_be16(cc->event_levels);
+	mad->log.time = cca_now();
 	memcpy(mad->log.events, cc->events, sizeof(cc->events));
 	cc->event_count = 0;
 	cc->event_levels = 0;
+	return 0;
 }
 
-/* A level that the map leaves out is off, and keeps its values. */
-static void cca_setting(struct ipath_congestion *cc, struct cc_mad *mad, bool set)
+/* An SL that a Set's map leaves out has congestion control off, and keeps its values. */
+static int cca_setting(const struct ipath_mad_request *request)
 {
-	unsigned long on = be16_to_cpu(mad->setting.levels_on);
-	unsigned int sl;
+	struct ipath_congestion *cc = &request->port->congestion;
+	struct {
+		__be16 control;
+		__be16 sl_map;
+		struct ipath_cc_level levels[IPATH_SERVICE_LEVELS];
+	} *setting = request->data;
+	unsigned long sl, sl_map = be16_to_cpu(setting->sl_map);
 
-	if (set) {
-		WRITE_ONCE(cc->by_level, be16_to_cpu(mad->setting.control) & CONTROL_BY_LEVEL);
-		for_each_set_bit(sl, &on, IPATH_SERVICE_LEVELS)
-			cc->levels[sl] = mad->setting.levels[sl];
-		WRITE_ONCE(cc->levels_on, on);
+	if (request->set) {
+		WRITE_ONCE(cc->by_level, be16_to_cpu(setting->control) & CC_CONTROL_BY_SL);
+		for_each_set_bit(sl, &sl_map, IPATH_SERVICE_LEVELS)
+			cc->levels[sl] = setting->levels[sl];
+		WRITE_ONCE(cc->levels_on, sl_map);
 	}
-	mad->setting.control = cpu_to_be16(cc->by_level ? CONTROL_BY_LEVEL : 0);
-	mad->setting.levels_on = cpu_to_be16(cc->levels_on);
-	memcpy(mad->setting.levels, cc->levels, sizeof(cc->levels));
+	setting->control = cpu_to_be16(cc->by_level ? CC_CONTROL_BY_SL : 0);
+	setting->sl_map = cpu_to_be16(cc->levels_on);
+	memcpy(setting->levels, cc->levels, sizeof(cc->levels));
+	return 0;
 }
 
-static int table_block(struct ipath_congestion *cc, struct cc_mad *mad, bool set)
+static int cca_table(const struct ipath_mad_request *request)
 {
-	u32 i, block = be32_to_cpu(mad->header.attr_mod);
+	struct ipath_congestion *cc = &request->port->congestion;
+	struct {
+		__be16 limit;
+		__be16 reserved;
+		__be16 entries[IPATH_CCT_BLOCK];
+	} *block = request->data;
+	unsigned int i;
 	u16 *entries;
 
-	if (block >= IPATH_CCT_BLOCKS || be16_to_cpu(mad->table.limit) >= ARRAY_SIZE(cc->table))
+	if (request->modifier >= IPATH_CCT_BLOCKS ||
+	    be16_to_cpu(block->limit) >= ARRAY_SIZE(cc->table))
 		return IPATH_MAD_BAD_VALUE;
-	entries = cc->table + block * IPATH_CCT_BLOCK;
+	entries = cc->table + request->modifier * IPATH_CCT_BLOCK;
 
-	if (set)
-		cc->limit = be16_to_cpu(mad->table.limit);
-	mad->table.limit = cpu_to_be16(cc->limit);
+	if (request->set)
+		cc->limit = be16_to_cpu(block->limit);
+	block->limit = cpu_to_be16(cc->limit);
 	for (i = 0; i < IPATH_CCT_BLOCK; i++) {
-		if (set)
-			entries[i] = be16_to_cpu(mad->table.entries[i]);
-		mad->table.entries[i] = cpu_to_be16(entries[i]);
+		if (request->set)
+			entries[i] = be16_to_cpu(block->entries[i]);
+		block->entries[i] = cpu_to_be16(entries[i]);
 	}
 	return 0;
 }
 
-static int cca_answer(struct ipath_port *port, struct cc_mad *mad, bool set)
+static int cca_time_stamp(const struct ipath_mad_request *request)
 {
-	u16 attribute = be16_to_cpu(mad->header.attr_id);
-	struct ipath_congestion *cc = &port->congestion;
-
-	switch (attribute) {
-	case ATTRIBUTE_TABLE:
-		return table_block(cc, mad, set);
-	case ATTRIBUTE_KEY:
-	case ATTRIBUTE_SETTING:
-		break;
-	case ATTRIBUTE_CLASS:
-	case ATTRIBUTE_INFO:
-	case ATTRIBUTE_LOG:
-	case ATTRIBUTE_TIME:
-		if (!set)
-			break;
-		fallthrough;
-	default:
-		return IPATH_MAD_UNSUPPORTED;
-	}
-	if (mad->header.attr_mod)
-		return IPATH_MAD_BAD_VALUE;
-
-	if (attribute == ATTRIBUTE_KEY)
-		key_info(&port->cc_key, mad, set);
-	else if (attribute == ATTRIBUTE_SETTING)
-		cca_setting(cc, mad, set);
-	else if (attribute == ATTRIBUTE_CLASS)
-		ipath_class_port_info(&mad->class, IPATH_CC_CLASS_VERSION, 0);
-	else if (attribute == ATTRIBUTE_INFO)
-		mad->info.table_blocks = IPATH_CCT_BLOCKS;
-	else if (attribute == ATTRIBUTE_LOG)
-		read_log(cc, mad);
-	else
-		mad->time = time_stamp();
+	*(__be32 *)request->data = cca_now();
 	return 0;
 }
 
-int ipath_cca(struct ipath_port *port, struct ib_mad *request)
+static const struct ipath_mad_attribute cca_attributes[] = {
+	{ IB_MGMT_CLASSPORTINFO_ATTR_ID, cca_class_port_info },
+	{ cpu_to_be16(0x11), cca_info },
+	{ cpu_to_be16(0x12), cca_key_info, IPATH_MAD_SETTABLE },
+	{ cpu_to_be16(0x13), cca_log },
+	{ cpu_to_be16(0x16), cca_setting, IPATH_MAD_SETTABLE },
+	{ cpu_to_be16(0x17), cca_table, IPATH_MAD_SETTABLE | IPATH_MAD_MODIFIER },
+	{ cpu_to_be16(0x18), cca_time_stamp },
+	{}
+};
+
+int ipath_cca(const struct ipath_mad_request *request)
 {
-	struct cc_mad *mad = (struct cc_mad *)request;
-	bool set = mad->header.method == IB_MGMT_METHOD_SET;
-	int status = IPATH_MAD_DROP;
+	struct cc_mad *mad = (void *)request->mad;
+	struct ipath_port *port = request->port;
+	int status;
 
-	if (!set)
-		memset(request->data + sizeof(mad->key), 0,
-		       sizeof(request->data) - sizeof(mad->key));
+	if (!request->set)
+		memset_after(mad, 0, cc_key);
 
-	mutex_lock(&port->mutex);
-	/* A Get needs no key. */
-	if (ipath_mad_key_check(&port->cc_key, mad->key, set ? 0 : U8_MAX)) {
-		spin_lock_irq(&port->congestion.lock);
-		status = cca_answer(port, mad, set);
-		spin_unlock_irq(&port->congestion.lock);
-	}
-	mutex_unlock(&port->mutex);
+	guard(mutex)(&port->mutex);
+	/* A Get needs no CC_Key. */
+	if (!ipath_mad_key_check(&port->cc_key, mad->cc_key, request->set ? 0 : U8_MAX))
+		return IPATH_MAD_DROP;
+	spin_lock_irq(&port->congestion.lock);
+	status = ipath_mad_dispatch(cca_attributes, request);
+	spin_unlock_irq(&port->congestion.lock);
 	return status;
 }

@@ -1,29 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The diagnostics agent's switch, and what joins each port's RMPP engine to
- * ib_core and the clock. While it is off nothing is registered, and the core
- * answers that the attribute is not supported. All runs in process context, but
+ * Switches the diagnostics agent on and off, and joins each port's RMPP engine to
+ * ib_core and the clock. While the agent is off nothing is registered, and ib_core
+ * responds that the attribute is not supported. All runs in process context, but
  * for ipath_diag_is_request().
  */
-#include "mad/diag.h"
-#include "mad/mad.h"
+#include "mad/agent.h"
 #include "mad_rmpp.h"
 
-/* The core would queue MADs without end for a link that takes none. */
+/* ib_core would queue MADs without end for a link that takes none. */
 #define MAX_SENDS	1024
 
-struct diag_port {
+struct ipath_diag_port {
 	struct ipath_device *dev;
 	struct delayed_work timer;
 	atomic_t sends;
 
-	/* For the rest. */
+	/* For @agent and @engine. */
 	struct mutex mutex;
-	struct ib_mad_agent *agent;	/* NULL while it is off */
+	struct ib_mad_agent *agent;	/* NULL before the start, and from the stop on */
 	struct rmpp_engine engine;
 };
 
-/* For switching, and for the devices' client data: an array of struct diag_port. */
+/* For changes to each device's @diag_ports and its client data. */
 static DEFINE_MUTEX(switch_mutex);
 
 static const u8 oui[] = IPATH_DIAG_OUI;
@@ -34,23 +33,11 @@ bool ipath_diag_is_request(const struct ib_vendor_mad *mad)
 	       mad->mad_hdr.method == IB_MGMT_METHOD_GET && !memcmp(mad->oui, oui, sizeof(oui));
 }
 
-static struct ib_ah *create_ah(struct ib_mad_agent *agent, const struct rmpp_peer *peer)
-{
-	struct ib_wc wc = {
-		.slid = peer->lid,
-		.sl = peer->sl,
-		.dlid_path_bits = peer->path_bits,
-		.wc_flags = peer->global ? IB_WC_GRH : 0,
-	};
-
-	return ib_create_ah_from_wc(agent->qp->pd, &wc, &peer->grh, agent->port_num);
-}
-
-static void diag_release(struct diag_port *port, struct ib_mad_send_buf *buffer)
+static void diag_release(struct ipath_diag_port *port, struct ib_mad_send_buf *buffer)
 {
 	struct ib_ah *ah = buffer->ah;
 
-	/* The buffer holds the agent, and so @port and the PD. */
+	/* The buffer is freed last: its reference to the agent keeps @port and the PD alive. */
 	if (!IS_ERR(ah))
 		rdma_destroy_ah(ah, RDMA_DESTROY_AH_SLEEPABLE);
 	atomic_dec(&port->sends);
@@ -60,20 +47,21 @@ static void diag_release(struct diag_port *port, struct ib_mad_send_buf *buffer)
 static void diag_send(struct rmpp_engine *engine, const struct rmpp_peer *peer,
 		      const struct ib_vendor_mad *mad)
 {
-	struct diag_port *port = container_of(engine, struct diag_port, engine);
+	struct ipath_diag_port *port = container_of(engine, struct ipath_diag_port, engine);
+	struct ib_mad_agent *agent = port->agent;
 	struct ib_mad_send_buf *buffer;
 
 	lockdep_assert_held(&port->mutex);
 	if (atomic_read(&port->sends) >= MAX_SENDS)
 		return;
-	buffer = ib_create_send_mad(port->agent, peer->qpn, peer->pkey_index, 0, IB_MGMT_VENDOR_HDR,
+	buffer = ib_create_send_mad(agent, peer->qpn, peer->wc.pkey_index, 0, IB_MGMT_VENDOR_HDR,
 				    IB_MGMT_VENDOR_DATA, GFP_KERNEL, IB_MGMT_BASE_VERSION);
 	if (IS_ERR(buffer))
 		return;
 
 	atomic_inc(&port->sends);
 	memcpy(buffer->mad, mad, sizeof(*mad));
-	buffer->ah = create_ah(port->agent, peer);
+	buffer->ah = ib_create_ah_from_wc(agent->qp->pd, &peer->wc, &peer->grh, agent->port_num);
 	if (IS_ERR(buffer->ah) || ib_post_send_mad(buffer, NULL))
 		diag_release(port, buffer);
 }
@@ -83,68 +71,55 @@ static void diag_sent(struct ib_mad_agent *agent, struct ib_mad_send_wc *wc)
 	diag_release(agent->context, wc->send_buf);
 }
 
-static u16 diag_answer(struct rmpp_engine *engine, const struct ib_mad_hdr *header,
-		       const void *request, u32 length, void *data, u32 *data_length)
+static u16 diag_respond(struct rmpp_engine *engine, const struct ib_mad_hdr *header,
+			const void *request, u32 length, void *response, u32 *response_length)
 {
-	return ipath_diag_report(container_of(engine, struct diag_port, engine)->dev, header,
-				 request, length, data, data_length);
+	return ipath_diag_report(container_of(engine, struct ipath_diag_port, engine)->dev, header,
+				 request, length, response, response_length);
 }
 
-static const struct rmpp_ops engine_ops = { .send = diag_send, .answer = diag_answer };
+static const struct rmpp_ops engine_ops = { .send = diag_send, .answer = diag_respond };
 
-static u64 now_msecs(void)
+static void diag_run_timers(struct ipath_diag_port *port)
 {
-	return ktime_to_ms(ktime_get());
-}
-
-static void run_timers(struct diag_port *port)
-{
-	u64 now = now_msecs(), next = ipath_rmpp_run_timers(&port->engine, now);
+	u64 now = ktime_to_ms(ktime_get()), next = ipath_rmpp_run_timers(&port->engine, now);
 
 	if (next != RMPP_NEVER)
 		mod_delayed_work(system_dfl_wq, &port->timer, msecs_to_jiffies(next - now));
 }
 
-static void timer_expired(struct work_struct *work)
+static void diag_timer_work(struct work_struct *work)
 {
-	struct diag_port *port = container_of(work, struct diag_port, timer.work);
+	struct ipath_diag_port *port = container_of(work, struct ipath_diag_port, timer.work);
 
-	mutex_lock(&port->mutex);
+	guard(mutex)(&port->mutex);
 	if (port->agent)
-		run_timers(port);
-	mutex_unlock(&port->mutex);
+		diag_run_timers(port);
 }
 
 static void diag_received(struct ib_mad_agent *agent, struct ib_mad_send_buf *request,
 			  struct ib_mad_recv_wc *mad_wc)
 {
 	const struct ib_vendor_mad *mad = (const void *)mad_wc->recv_buf.mad;
-	struct diag_port *port = agent->context;
+	struct ipath_diag_port *port = agent->context;
 	const struct ib_wc *wc = mad_wc->wc;
-	struct rmpp_peer peer = {
-		.qpn = wc->src_qp,
-		.lid = wc->slid,
-		.pkey_index = wc->pkey_index,
-		.sl = wc->sl,
-		.path_bits = wc->dlid_path_bits,
-		.global = wc->wc_flags & IB_WC_GRH,
-	};
+	struct rmpp_peer peer = { .qpn = wc->src_qp, .lid = wc->slid, .wc = *wc };
 
-	if (peer.global)
+	if (wc->wc_flags & IB_WC_GRH)
 		peer.grh = *mad_wc->recv_buf.grh;
 
-	/* The core also brings any response, of any class, whose TID names this agent. */
-	mutex_lock(&port->mutex);
+	/* ib_core also delivers any response, of any class, whose TID names this agent. */
+	guard(mutex)(&port->mutex);
 	if (port->agent && ipath_diag_is_request(mad)) {
-		ipath_rmpp_receive(&port->engine, &peer, mad, now_msecs());
-		run_timers(port);
+		ipath_rmpp_receive(&port->engine, &peer, mad, ktime_to_ms(ktime_get()));
+		diag_run_timers(port);
 	}
-	mutex_unlock(&port->mutex);
 	ib_free_recv_mad(mad_wc);
 }
 
-static int diag_start(struct diag_port *port, u32 port_num)
+static int diag_port_start(struct ipath_device *dev, unsigned int index)
 {
+	struct ipath_diag_port *port = &dev->diag_ports[index];
 	struct ib_mad_reg_req request = {
 		.mgmt_class = IPATH_DIAG_CLASS,
 		.mgmt_class_version = IPATH_DIAG_VERSION,
@@ -153,118 +128,79 @@ static int diag_start(struct diag_port *port, u32 port_num)
 	struct ib_mad_agent *agent;
 	int err;
 
+	port->dev = dev;
+	mutex_init(&port->mutex);
+	INIT_DELAYED_WORK(&port->timer, diag_timer_work);
 	err = ipath_rmpp_init(&port->engine, &engine_ops);
 	if (err)
 		return err;
 
 	/* The ACKs of a GetResp are Gets too. With RMPP version 0 we get raw segments. */
 	__set_bit(IB_MGMT_METHOD_GET, request.method_mask);
-	mutex_lock(&port->mutex);
-	agent = ib_register_mad_agent(&port->dev->ibdev, port_num, IB_QPT_GSI, &request, 0,
+	guard(mutex)(&port->mutex);
+	agent = ib_register_mad_agent(&dev->ibdev, index + 1, IB_QPT_GSI, &request, 0,
 				      diag_sent, diag_received, port, 0);
-	err = PTR_ERR_OR_ZERO(agent);
-	if (err)
+	if (IS_ERR(agent)) {
 		ipath_rmpp_destroy(&port->engine);
-	else
-		port->agent = agent;
-	mutex_unlock(&port->mutex);
-	return err;
+		return PTR_ERR(agent);
+	}
+	port->agent = agent;
+	return 0;
 }
 
-static void diag_stop(struct diag_port *port)
+static void diag_port_stop(struct ipath_diag_port *port)
 {
 	struct ib_mad_agent *agent = port->agent;
 
-	lockdep_assert_held(&switch_mutex);
-	if (!agent)
-		return;
-
-	mutex_lock(&port->mutex);
-	ipath_rmpp_destroy(&port->engine);
-	port->agent = NULL;
-	mutex_unlock(&port->mutex);
-
+	scoped_guard(mutex, &port->mutex) {
+		ipath_rmpp_destroy(&port->engine);
+		port->agent = NULL;
+	}
 	cancel_delayed_work_sync(&port->timer);
 	ib_unregister_mad_agent(agent);
 }
 
-static void stop_all(struct ib_device *ibdev, struct diag_port *ports)
+static void diag_stop(struct ipath_device *dev)
 {
+	struct ipath_diag_port *ports = dev->diag_ports;
 	unsigned int i;
 
-	for (i = 0; i < ibdev->phys_port_cnt; i++)
-		diag_stop(&ports[i]);
-	WRITE_ONCE(to_ipath(ibdev)->diagnostics_on, false);
-}
-
-static int start_all(struct ib_device *ibdev, struct diag_port *ports)
-{
-	unsigned int i;
-	int err = 0;
-
-	WRITE_ONCE(to_ipath(ibdev)->diagnostics_on, true);
-	for (i = 0; i < ibdev->phys_port_cnt && !err; i++)
-		err = diag_start(&ports[i], i + 1);
-	if (err)
-		stop_all(ibdev, ports);
-	return err;
-}
-
-bool ipath_diag_is_on(struct ib_device *ibdev)
-{
-	struct diag_port *ports;
-	bool on;
-
-	mutex_lock(&switch_mutex);
-	ports = ib_get_client_data(ibdev, &ipath_mad_client);
-	on = ports && ports->agent;
-	mutex_unlock(&switch_mutex);
-	return on;
+	lockdep_assert_held(&switch_mutex);
+	for (i = 0; ports && i < dev->info.ports; i++)
+		if (ports[i].agent)
+			diag_port_stop(&ports[i]);
+	/* Readers without the mutex only compare the pointer with NULL. */
+	WRITE_ONCE(dev->diag_ports, NULL);
+	kfree(ports);
 }
 
 int ipath_diag_switch(struct ib_device *ibdev, bool on)
 {
-	struct diag_port *ports;
+	struct ipath_device *dev = to_ipath(ibdev);
+	unsigned int i;
 	int err = 0;
 
-	mutex_lock(&switch_mutex);
-	ports = ib_get_client_data(ibdev, &ipath_mad_client);
-	if (!ports)
-		err = -ENODEV;
-	else if (!on)
-		stop_all(ibdev, ports);
-	else if (!ports->agent)
-		err = start_all(ibdev, ports);
-	mutex_unlock(&switch_mutex);
+	guard(mutex)(&switch_mutex);
+	if (!ib_get_client_data(ibdev, &ipath_mad_client))
+		return -ENODEV;
+
+	if (on && !dev->diag_ports) {
+		WRITE_ONCE(dev->diag_ports,
+			   kcalloc(dev->info.ports, sizeof(*dev->diag_ports), GFP_KERNEL));
+		if (!dev->diag_ports)
+			return -ENOMEM;
+		for (i = 0; i < dev->info.ports && !err; i++)
+			err = diag_port_start(dev, i);
+	}
+	if (!on || err)
+		diag_stop(dev);
 	return err;
 }
 
-/* Without memory the agent cannot be switched on. */
-void ipath_diag_add(struct ib_device *ibdev)
+/* QP1 is about to go. The agent cannot be switched on until ib_core adds the client again. */
+void ipath_diag_remove(struct ib_device *ibdev)
 {
-	struct diag_port *ports;
-	unsigned int i;
-
-	ports = kcalloc(ibdev->phys_port_cnt, sizeof(*ports), GFP_KERNEL);
-	if (!ports)
-		return;
-
-	for (i = 0; i < ibdev->phys_port_cnt; i++) {
-		ports[i].dev = to_ipath(ibdev);
-		mutex_init(&ports[i].mutex);
-		INIT_DELAYED_WORK(&ports[i].timer, timer_expired);
-	}
-	mutex_lock(&switch_mutex);
-	ib_set_client_data(ibdev, &ipath_mad_client, ports);
-	mutex_unlock(&switch_mutex);
-}
-
-void ipath_diag_remove(struct ib_device *ibdev, void *ports)
-{
-	mutex_lock(&switch_mutex);
-	if (ports)
-		stop_all(ibdev, ports);
+	guard(mutex)(&switch_mutex);
+	diag_stop(to_ipath(ibdev));
 	ib_set_client_data(ibdev, &ipath_mad_client, NULL);
-	mutex_unlock(&switch_mutex);
-	kfree(ports);
 }

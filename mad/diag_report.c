@@ -1,20 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * What the diagnostics agent tells: pages of QPs and of counters. Nothing here
+ * The diagnostics agent's responses: pages of QPs and of counters. Nothing here
  * may reveal a key, a PSN or a memory address, with which a reader could forge
  * packets. Runs in process context.
  */
 #include <rdma/ib_pack.h>
 
 #include "ipath_qp.h"
-#include "mad/diag.h"
-#include "mad/mad.h"
+#include "mad/agent.h"
 #include "mad_rmpp.h"
 
 #define PAGE_QPS \
 	((RMPP_MAX_BYTES - sizeof(struct ipath_diag_page)) / sizeof(struct ipath_diag_qp))
 
-static void *add_record(struct ipath_diag_page *page)
+static void *diag_add_record(struct ipath_diag_page *page)
 {
 	size_t size = be16_to_cpu(page->record_size);
 	void *record = page->records + be32_to_cpu(page->count) * size;
@@ -23,8 +22,8 @@ static void *add_record(struct ipath_diag_page *page)
 	return memset(record, 0, size);
 }
 
-/* The owner is not stopped, so that looking at a QP does not disturb it. */
-static void describe_receive_side(const struct ipath_qp *qp, struct ipath_diag_qp *record)
+/* The QP's receive context is not stopped for this, so that a query disturbs no traffic. */
+static void diag_describe_rx(const struct ipath_qp *qp, struct ipath_diag_qp *record)
 {
 	const struct ipath_ring *ring = &qp->rq.ring;
 
@@ -40,7 +39,7 @@ static void describe_receive_side(const struct ipath_qp *qp, struct ipath_diag_q
 							       READ_ONCE(ring->memory->head)));
 }
 
-static void describe_send_side(const struct ipath_qp *qp, struct ipath_diag_qp *record)
+static void diag_describe_tx(const struct ipath_qp *qp, struct ipath_diag_qp *record)
 {
 	const struct ipath_path *path = ipath_qp_path(qp);
 
@@ -65,86 +64,86 @@ static void describe_send_side(const struct ipath_qp *qp, struct ipath_diag_qp *
 	record->sl = path->sl;
 }
 
-static void add_qp(struct ipath_diag_page *page, struct ipath_qp *qp)
+static void diag_add_qp(struct ipath_diag_page *page, struct ipath_qp *qp)
 {
 	struct ipath_diag_qp *record;
 
 	if (!qp)
 		return;
-	record = add_record(page);
+	record = diag_add_record(page);
 	record->qpn = cpu_to_be32(qp->ibqp.qp_num);
 	record->type = qp->ibqp.qp_type;
 	record->flags = qp->user ? IPATH_DIAG_QP_USER : 0;
-	describe_receive_side(qp, record);
+	diag_describe_rx(qp, record);
 
 	spin_lock_irq(&qp->tx.lock);
-	describe_send_side(qp, record);
+	diag_describe_tx(qp, record);
 	spin_unlock_irq(&qp->tx.lock);
 }
 
-/* Each port has a QP0 and a QP1. Returns false if the page might be too full. */
-static bool add_number(struct ipath_device *dev, struct ipath_diag_page *page, u32 qpn)
+/* Adds the QPs numbered @qpn: each port has a QP0 and a QP1. Returns false if they may not fit. */
+static bool diag_add_qpn(struct ipath_device *dev, struct ipath_diag_page *page, u32 qpn)
 {
 	unsigned int i;
 
 	if (be32_to_cpu(page->count) + IPATH_MAX_PORTS > PAGE_QPS)
 		return false;
 	if (qpn > 1) {
-		add_qp(page, xa_load(&dev->qps, qpn));
+		diag_add_qp(page, xa_load(&dev->qps, qpn));
 		return true;
 	}
 	for (i = 0; i < dev->info.ports; i++)
-		add_qp(page, rcu_dereference_protected(dev->ports[i].management_qps[qpn],
-						       lockdep_is_held(&dev->qp_mutex)));
+		diag_add_qp(page, rcu_dereference_protected(dev->ports[i].management_qps[qpn],
+							    lockdep_is_held(&dev->qp_mutex)));
 	return true;
 }
 
 /* The cursor is a QP number. Returns the next, or 0. */
-static u32 add_table(struct ipath_device *dev, struct ipath_diag_page *page, u32 cursor)
+static u32 diag_add_table(struct ipath_device *dev, struct ipath_diag_page *page, u32 cursor)
 {
 	struct ipath_qp *qp;
 	unsigned long qpn;
 
 	for (; cursor <= 1; cursor++)
-		add_number(dev, page, cursor);
+		diag_add_qpn(dev, page, cursor);
 	xa_for_each_start(&dev->qps, qpn, qp, cursor)
-		if (!add_number(dev, page, qpn))
+		if (!diag_add_qpn(dev, page, qpn))
 			return qpn;
 	return 0;
 }
 
 /* The cursor is an index into the list. Returns the next, or 0. */
-static u32 add_list(struct ipath_device *dev, struct ipath_diag_page *page, u32 cursor,
-		    const __be32 *qpns, u32 count)
+static u32 diag_add_list(struct ipath_device *dev, struct ipath_diag_page *page, u32 cursor,
+			 const __be32 *qpns, u32 count)
 {
 	for (; cursor < count; cursor++)
-		if (!add_number(dev, page, be32_to_cpu(qpns[cursor])))
+		if (!diag_add_qpn(dev, page, be32_to_cpu(qpns[cursor])))
 			return cursor;
 	return 0;
 }
 
-static u16 report_qps(struct ipath_device *dev, const struct ipath_diag_request *request,
-		      u32 length, struct ipath_diag_page *page)
+/* Returns false for a request that is malformed. */
+static bool diag_report_qps(struct ipath_device *dev, const struct ipath_diag_request *request,
+			    u32 length, struct ipath_diag_page *page)
 {
 	u32 cursor, count;
 
 	if (length < sizeof(*request))
-		return IPATH_MAD_BAD_VALUE;
+		return false;
 	cursor = be32_to_cpu(request->cursor);
 	count = be32_to_cpu(request->count);
 	if (struct_size(request, qpns, count) > length || cursor > (count ?: IPATH_QPN_MASK))
-		return IPATH_MAD_BAD_VALUE;
+		return false;
 
 	page->record_size = cpu_to_be16(sizeof(struct ipath_diag_qp));
-	mutex_lock(&dev->qp_mutex);
-	cursor = count ? add_list(dev, page, cursor, request->qpns, count) :
-			 add_table(dev, page, cursor);
-	mutex_unlock(&dev->qp_mutex);
+	guard(mutex)(&dev->qp_mutex);
+	cursor = count ? diag_add_list(dev, page, cursor, request->qpns, count) :
+			 diag_add_table(dev, page, cursor);
 	page->cursor = cpu_to_be32(cursor);
-	return 0;
+	return true;
 }
 
-static void report_counters(struct ipath_device *dev, struct ipath_diag_page *page)
+static void diag_report_counters(struct ipath_device *dev, struct ipath_diag_page *page)
 {
 	struct ipath_diag_counter *record;
 	unsigned int i, stat;
@@ -154,7 +153,7 @@ static void report_counters(struct ipath_device *dev, struct ipath_diag_page *pa
 	page->record_size = cpu_to_be16(sizeof(*record));
 	for (i = 0; i < dev->info.ports; i++) {
 		for (stat = 0; stat < IPATH_PORT_STATS; stat++) {
-			record = add_record(page);
+			record = diag_add_record(page);
 			strscpy_pad(record->name, ipath_stat_name(stat), sizeof(record->name));
 			record->port = i + 1;
 			record->value = cpu_to_be64(ipath_stat_read(&dev->ports[i], stat));
@@ -162,41 +161,34 @@ static void report_counters(struct ipath_device *dev, struct ipath_diag_page *pa
 	}
 }
 
-static u32 report_class(struct ib_class_port_info *info)
-{
-	memset(info, 0, sizeof(*info));
-	ipath_class_port_info(info, IPATH_DIAG_VERSION, 0);
-	return sizeof(*info);
-}
-
 /* See the answer operation of struct rmpp_ops. */
 u16 ipath_diag_report(struct ipath_device *dev, const struct ib_mad_hdr *header,
-		      const void *request, u32 length, void *answer, u32 *answer_length)
+		      const void *request, u32 length, void *response, u32 *response_length)
 {
-	struct ipath_diag_page *page = answer;
-	u16 status = 0;
+	struct ipath_diag_page *page = response;
 
-	*answer_length = 0;
+	*response_length = 0;
 	if (header->attr_mod)
 		return IPATH_MAD_BAD_VALUE;
 
 	*page = (struct ipath_diag_page){ .version = cpu_to_be16(IPATH_DIAG_VERSION) };
 	switch (be16_to_cpu(header->attr_id)) {
 	case IPATH_DIAG_CLASS_INFO:
-		*answer_length = report_class(answer);
+		ipath_class_port_info(response, IPATH_DIAG_VERSION, 0);
+		*response_length = sizeof(struct ib_class_port_info);
 		return 0;
 	case IPATH_DIAG_QPS:
-		status = report_qps(dev, request, length, page);
+		if (!diag_report_qps(dev, request, length, page))
+			return IPATH_MAD_BAD_VALUE;
 		break;
 	case IPATH_DIAG_COUNTERS:
-		report_counters(dev, page);
+		diag_report_counters(dev, page);
 		break;
 	default:
 		return IPATH_MAD_UNSUPPORTED;
 	}
 
-	if (!status)
-		*answer_length = sizeof(*page) +
-				 be32_to_cpu(page->count) * be16_to_cpu(page->record_size);
-	return status;
+	*response_length = sizeof(*page) +
+			   be32_to_cpu(page->count) * be16_to_cpu(page->record_size);
+	return 0;
 }

@@ -1,140 +1,127 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The performance agent, which also feeds a port's counters in sysfs. The
- * counters under it run freely; clearing one remembers its value.
+ * The performance management agent, which also feeds a port's counters in sysfs.
+ * The counters under it run freely; clearing one remembers its value as a base.
  */
 #include <rdma/ib_pma.h>
 
-#include "mad/mad.h"
+#include "mad/agent.h"
 
-/* Where a counter lies in an attribute, and which bit of the select mask clears it. */
-struct field {
-	u8 counter;
-	u8 select;
-	u16 first_bit;
-	u8 bits;
+#define PMA_SEL_RCV_CONSTRAINT_ERRORS	cpu_to_be16(0x0100)
+
+struct pma_query {
+	struct ipath_port *port;
+	u64 *bases;		/* one for each bit of CounterSelect */
+	__be16 clear;		/* the CounterSelect of a Set */
 };
 
-static const struct field narrow_fields[] = {
-	{ IPATH_LINK_SYMBOL_ERRORS, 0, 32, 16 },
-	{ IPATH_LINK_RECOVERIES, 1, 48, 8 },
-	{ IPATH_LINK_DOWNED, 2, 56, 8 },
-	{ IPATH_LINK_RECEIVE_ERRORS, 3, 64, 16 },
-	{ IPATH_LINK_REMOTE_ERRORS, 4, 80, 16 },
-	{ IPATH_LINK_SEND_DISCARDS, 6, 112, 16 },
-	{ IPATH_PMA_CONSTRAINT_ERRORS, 8, 136, 8 },
-	{ IPATH_LINK_INTEGRITY_ERRORS, 9, 152, 4 },
-	{ IPATH_LINK_OVERRUNS, 10, 156, 4 },
-	{ IPATH_LINK_VL15_DROPPED, 11, 176, 16 },
-	{ IPATH_LINK_SENT_DWORDS, 12, 192, 32 },
-	{ IPATH_LINK_RECEIVED_DWORDS, 13, 224, 32 },
-	{ IPATH_LINK_SENT_PACKETS, 14, 256, 32 },
-	{ IPATH_LINK_RECEIVED_PACKETS, 15, 288, 32 },
-	{}
-};
-
-static const struct field wide_fields[] = {
-	{ IPATH_LINK_SENT_DWORDS, 0, 64, 64 },
-	{ IPATH_LINK_RECEIVED_DWORDS, 1, 128, 64 },
-	{ IPATH_LINK_SENT_PACKETS, 2, 192, 64 },
-	{ IPATH_LINK_RECEIVED_PACKETS, 3, 256, 64 },
-	{ IPATH_PMA_UNICAST_SENT, 4, 320, 64 },
-	{ IPATH_PMA_UNICAST_RECEIVED, 5, 384, 64 },
-	{ IPATH_PMA_MULTICAST_SENT, 6, 448, 64 },
-	{ IPATH_PMA_MULTICAST_RECEIVED, 7, 512, 64 },
-	{}
-};
-
-/* Both attributes begin so. */
-struct selection {
-	u8 reserved;
-	u8 port;
-	__be16 counters;
-};
-
-static u64 pma_count(struct ipath_port *port, unsigned int counter)
+static u64 pma_since_clear(const struct pma_query *q, __be16 select, u64 count)
 {
-	struct ipath_chip *chip = port->dev->chip;
+	u64 *base = &q->bases[__ffs(be16_to_cpu(select))];
 
-	switch (counter) {
-	case IPATH_PMA_CONSTRAINT_ERRORS:
-		return ipath_stat_sum(port, IPATH_PKEY_VIOLATIONS);
-	case IPATH_PMA_MULTICAST_SENT:
-		return ipath_stat_sum(port, IPATH_MULTICAST_SENT);
-	case IPATH_PMA_MULTICAST_RECEIVED:
-		return ipath_stat_sum(port, IPATH_MULTICAST_RECEIVED);
-	case IPATH_PMA_UNICAST_SENT:
-		return ipath_link_count(chip, port->index, IPATH_LINK_SENT_PACKETS) -
-		       ipath_stat_sum(port, IPATH_MULTICAST_SENT);
-	case IPATH_PMA_UNICAST_RECEIVED:
-		return ipath_link_count(chip, port->index, IPATH_LINK_RECEIVED_PACKETS) -
-		       ipath_stat_sum(port, IPATH_MULTICAST_RECEIVED);
-	default:
-		return ipath_link_count(chip, port->index, counter);
-	}
+	if (q->clear & select)
+		*base = count;
+	/* A difference of two counters can fall back while packets are under way. */
+	return max_t(s64, count - *base, 0);
 }
 
-/* Stores @value, saturated, most significant bit first. */
-static void pma_store(u8 *data, const struct field *field, u64 value)
+static u64 pma_link_count(const struct pma_query *q, enum ipath_link_counter counter)
 {
-	unsigned int i, bit = field->first_bit + field->bits - 1;
-
-	value = min(value, GENMASK_ULL(field->bits - 1, 0));
-	for (i = 0; i < field->bits; i++, bit--, value >>= 1)
-		data[bit / 8] |= (value & 1) << (7 - bit % 8);
+	return ipath_link_count(q->port->dev->chip, q->port->index, counter);
 }
 
-static int port_counters(struct ipath_port *port, struct ib_pma_mad *mad, bool wide)
+/* Reads one of the link's counters for a field that saturates at @max. */
+static u32 pma_read(const struct pma_query *q, __be16 select, enum ipath_link_counter counter,
+		    u32 max)
 {
-	struct selection selection = *(struct selection *)mad->data;
-	u16 clear = mad->mad_hdr.method == IB_MGMT_METHOD_SET ? be16_to_cpu(selection.counters) : 0;
-	const struct field *field;
-	struct ib_device *ibdev = &port->dev->ibdev;
-	u64 *base;
+	return min_t(u64, pma_since_clear(q, select, pma_link_count(q, counter)), max);
+}
 
-	if (mad->mad_hdr.attr_mod || selection.port > ibdev->phys_port_cnt)
+#define PMA_BE16(q, select, counter)	cpu_to_be16(pma_read(q, select, counter, U16_MAX))
+#define PMA_BE32(q, select, counter)	cpu_to_be32(pma_read(q, select, counter, U32_MAX))
+#define PMA_BE64(q, select, count)	cpu_to_be64(pma_since_clear(q, select, count))
+
+static void pma_fill(const struct pma_query *q, struct ib_pma_portcounters *p)
+{
+	u64 bad_pkeys = ipath_stat_sum(q->port, IPATH_PKEY_VIOLATIONS);
+
+	p->symbol_error_counter = PMA_BE16(q, IB_PMA_SEL_SYMBOL_ERROR, IPATH_LINK_SYMBOL_ERRORS);
+	p->link_error_recovery_counter =
+		pma_read(q, IB_PMA_SEL_LINK_ERROR_RECOVERY, IPATH_LINK_RECOVERIES, U8_MAX);
+	p->link_downed_counter = pma_read(q, IB_PMA_SEL_LINK_DOWNED, IPATH_LINK_DOWNED, U8_MAX);
+	p->port_rcv_errors = PMA_BE16(q, IB_PMA_SEL_PORT_RCV_ERRORS, IPATH_LINK_RECEIVE_ERRORS);
+	p->port_rcv_remphys_errors =
+		PMA_BE16(q, IB_PMA_SEL_PORT_RCV_REMPHYS_ERRORS, IPATH_LINK_REMOTE_ERRORS);
+	p->port_xmit_discards =
+		PMA_BE16(q, IB_PMA_SEL_PORT_XMIT_DISCARDS, IPATH_LINK_SEND_DISCARDS);
+	p->port_rcv_constraint_errors =
+		min_t(u64, pma_since_clear(q, PMA_SEL_RCV_CONSTRAINT_ERRORS, bad_pkeys), U8_MAX);
+	p->link_overrun_errors = pma_read(q, IB_PMA_SEL_LOCAL_LINK_INTEGRITY_ERRORS,
+					  IPATH_LINK_INTEGRITY_ERRORS, 0xf) << 4;
+	p->link_overrun_errors |= pma_read(q, IB_PMA_SEL_EXCESSIVE_BUFFER_OVERRUNS,
+					   IPATH_LINK_OVERRUNS, 0xf);
+	p->vl15_dropped = PMA_BE16(q, IB_PMA_SEL_PORT_VL15_DROPPED, IPATH_LINK_VL15_DROPPED);
+	p->port_xmit_data = PMA_BE32(q, IB_PMA_SEL_PORT_XMIT_DATA, IPATH_LINK_SENT_DWORDS);
+	p->port_rcv_data = PMA_BE32(q, IB_PMA_SEL_PORT_RCV_DATA, IPATH_LINK_RECEIVED_DWORDS);
+	p->port_xmit_packets = PMA_BE32(q, IB_PMA_SEL_PORT_XMIT_PACKETS, IPATH_LINK_SENT_PACKETS);
+	p->port_rcv_packets = PMA_BE32(q, IB_PMA_SEL_PORT_RCV_PACKETS, IPATH_LINK_RECEIVED_PACKETS);
+}
+
+static void pma_fill_ext(const struct pma_query *q, struct ib_pma_portcounters_ext *p)
+{
+	u64 xmit_data = pma_link_count(q, IPATH_LINK_SENT_DWORDS);
+	u64 rcv_data = pma_link_count(q, IPATH_LINK_RECEIVED_DWORDS);
+	u64 xmit = pma_link_count(q, IPATH_LINK_SENT_PACKETS);
+	u64 rcv = pma_link_count(q, IPATH_LINK_RECEIVED_PACKETS);
+	u64 mc_xmit = ipath_stat_sum(q->port, IPATH_MULTICAST_SENT);
+	u64 mc_rcv = ipath_stat_sum(q->port, IPATH_MULTICAST_RECEIVED);
+
+	p->port_xmit_data = PMA_BE64(q, IB_PMA_SELX_PORT_XMIT_DATA, xmit_data);
+	p->port_rcv_data = PMA_BE64(q, IB_PMA_SELX_PORT_RCV_DATA, rcv_data);
+	p->port_xmit_packets = PMA_BE64(q, IB_PMA_SELX_PORT_XMIT_PACKETS, xmit);
+	p->port_rcv_packets = PMA_BE64(q, IB_PMA_SELX_PORT_RCV_PACKETS, rcv);
+	p->port_unicast_xmit_packets =
+		PMA_BE64(q, IB_PMA_SELX_PORT_UNI_XMIT_PACKETS, xmit - mc_xmit);
+	p->port_unicast_rcv_packets = PMA_BE64(q, IB_PMA_SELX_PORT_UNI_RCV_PACKETS, rcv - mc_rcv);
+	p->port_multicast_xmit_packets = PMA_BE64(q, IB_PMA_SELX_PORT_MULTI_XMIT_PACKETS, mc_xmit);
+	p->port_multicast_rcv_packets = PMA_BE64(q, IB_PMA_SELX_PORT_MULTI_RCV_PACKETS, mc_rcv);
+}
+
+/* PortCounters and PortCountersExtended begin with the same selectors. */
+static int pma_port_counters(const struct ipath_mad_request *request)
+{
+	const size_t selectors = offsetofend(struct ib_pma_portcounters, counter_select);
+	const struct ib_pma_portcounters *p = request->data;
+	struct ib_device *ibdev = &request->port->dev->ibdev;
+	struct pma_query q = { .clear = request->set ? p->counter_select : 0 };
+
+	if (p->port_select > ibdev->phys_port_cnt)
 		return IPATH_MAD_BAD_VALUE;
 	/* perfquery asks for port 0 when it is given none. */
-	if (selection.port)
-		port = ipath_port(ibdev, selection.port);
-	base = wide ? port->wide_counter_base : port->counter_base;
-	memset(mad->data + sizeof(selection), 0, sizeof(mad->data) - sizeof(selection));
+	q.port = ipath_port(ibdev, p->port_select ?: request->entry_port);
+	memset(request->data + selectors, 0, sizeof_field(struct ib_pma_mad, data) - selectors);
 
-	mutex_lock(&port->mutex);
-	for (field = wide ? wide_fields : narrow_fields; field->bits; field++) {
-		u64 value = pma_count(port, field->counter);
-
-		if (clear & BIT(field->select))
-			base[field->counter] = value;
-		/* A difference of two counters can fall back while packets are under way. */
-		pma_store(mad->data, field, max_t(s64, value - base[field->counter], 0));
+	guard(mutex)(&q.port->mutex);
+	if (request->mad->mad_hdr.attr_id == IB_PMA_PORT_COUNTERS) {
+		q.bases = q.port->counter_base;
+		pma_fill(&q, request->data);
+	} else {
+		q.bases = q.port->wide_counter_base;
+		pma_fill_ext(&q, request->data);
 	}
-	mutex_unlock(&port->mutex);
 	return 0;
 }
 
-static int class_port_info(struct ib_pma_mad *mad)
+static int pma_class_port_info(const struct ipath_mad_request *request)
 {
-	if (mad->mad_hdr.method == IB_MGMT_METHOD_SET)
-		return IPATH_MAD_UNSUPPORTED;
-	if (mad->mad_hdr.attr_mod)
-		return IPATH_MAD_BAD_VALUE;
-
-	memset(mad->data, 0, sizeof(mad->data));
-	ipath_class_port_info((void *)mad->data, 1, IB_PMA_CLASS_CAP_EXT_WIDTH);
+	memset(request->data, 0, sizeof_field(struct ib_pma_mad, data));
+	ipath_class_port_info(request->data, 1, IB_PMA_CLASS_CAP_EXT_WIDTH);
 	return 0;
 }
 
-int ipath_pma(struct ipath_port *port, struct ib_mad *mad)
-{
-	switch (mad->mad_hdr.attr_id) {
-	case IB_PMA_CLASS_PORT_INFO:
-		return class_port_info((struct ib_pma_mad *)mad);
-	case IB_PMA_PORT_COUNTERS:
-		return port_counters(port, (struct ib_pma_mad *)mad, false);
-	case IB_PMA_PORT_COUNTERS_EXT:
-		return port_counters(port, (struct ib_pma_mad *)mad, true);
-	default:
-		return IPATH_MAD_UNSUPPORTED;
-	}
-}
+const struct ipath_mad_attribute ipath_pma_attributes[] = {
+	{ IB_PMA_CLASS_PORT_INFO, pma_class_port_info },
+	{ IB_PMA_PORT_COUNTERS, pma_port_counters, IPATH_MAD_SETTABLE },
+	{ IB_PMA_PORT_COUNTERS_EXT, pma_port_counters, IPATH_MAD_SETTABLE },
+	{}
+};

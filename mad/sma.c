@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * The subnet management agent: the M_Key, and every attribute but PortInfo.
- * A Set is checked whole before it changes anything, and answers as a Get.
+ * A Set is checked whole before it changes anything, and its response is that
+ * of a Get. The handlers run under the mutex of the request's port.
  */
-#include "mad/mad.h"
+#include "mad/agent.h"
 
-#define MKEY_HIDES_ALL		2	/* the level from which a Get needs the key */
+#define MKEY_HIDES_ALL		2	/* the protection level from which a Get needs the M_Key */
 
 #define PKEY_BLOCK		(IB_SMP_DATA_SIZE / sizeof(__be16))
 
@@ -13,40 +14,32 @@
 #define   VL_ARB_LOW		1
 #define   VL_ARB_HIGH		3
 
-/* Returns whether the port lets the request through. */
-static bool check_mkey(const struct ib_smp *mad, struct ipath_smp *smp)
+/* Returns whether @smp->port lets the request through. */
+static bool sma_check_mkey(struct ipath_mad_request *smp)
 {
-	struct ipath_port *port = smp->port;
+	const struct ib_smp *mad = (const void *)smp->mad;
 	u8 protection = mad->method == IB_MGMT_METHOD_GET ? MKEY_HIDES_ALL : 0;
+	struct ipath_port *port = smp->port;
 
 	lockdep_assert_held(&port->mutex);
 	smp->knows_mkey = smp->ignore_mkey || !port->mkey.value || mad->mkey == port->mkey.value;
 	if (smp->ignore_mkey || ipath_mad_key_check(&port->mkey, mad->mkey, protection))
 		return true;
-	/* A key that the other port has accepted may be another subnet's secret. */
+	/* The trap omits an M_Key that the entry port accepted: it is another subnet's secret. */
 	ipath_trap_mkey(port, mad, smp->slid, port->index + 1 == smp->entry_port ? mad->mkey : 0);
 	return false;
 }
 
-static int node_description(const struct ipath_smp *smp)
+static int sma_node_description(const struct ipath_mad_request *smp)
 {
-	if (smp->set)
-		return IPATH_MAD_UNSUPPORTED;
-	if (smp->modifier)
-		return IPATH_MAD_BAD_VALUE;
 	memcpy(smp->data, smp->port->dev->ibdev.node_desc, IB_DEVICE_NODE_DESC_MAX);
 	return 0;
 }
 
-static int node_info(const struct ipath_smp *smp)
+static int sma_node_info(const struct ipath_mad_request *smp)
 {
 	const struct ipath_device *dev = smp->port->dev;
 	struct ib_node_info *info = smp->data;
-
-	if (smp->set)
-		return IPATH_MAD_UNSUPPORTED;
-	if (smp->modifier)
-		return IPATH_MAD_BAD_VALUE;
 
 	info->base_version = IB_MGMT_BASE_VERSION;
 	info->class_version = 1;
@@ -64,15 +57,12 @@ static int node_info(const struct ipath_smp *smp)
 }
 
 /* The first GUID is the port's own, and cannot be set. */
-static int guid_info(const struct ipath_smp *smp)
+static int sma_guid_info(const struct ipath_mad_request *smp)
 {
 	struct ipath_port *port = smp->port;
 	__be64 *guids = smp->data;
 	bool changed = false;
 	unsigned int i;
-
-	if (smp->modifier)
-		return IPATH_MAD_BAD_VALUE;
 
 	for (i = 1; smp->set && i < IPATH_GUIDS; i++) {
 		changed |= port->guids[i] != guids[i];
@@ -86,9 +76,9 @@ static int guid_info(const struct ipath_smp *smp)
 	return 0;
 }
 
-static int pkey_table(const struct ipath_smp *smp)
+static int sma_pkey_table(const struct ipath_mad_request *smp)
 {
-	/* The upper half names a port, on a switch only. */
+	/* The modifier's upper half names a port, on a switch only. */
 	unsigned int i, block = lower_16_bits(smp->modifier);
 	struct ipath_port *port = smp->port;
 	__be16 *pkeys = smp->data;
@@ -105,7 +95,7 @@ static int pkey_table(const struct ipath_smp *smp)
 	}
 	if (changed) {
 		ipath_link_admit_pkeys(port->dev->chip, port->index, port->pkeys, IPATH_PKEYS);
-		/* A receive batch may still go by its verdict on an earlier packet. */
+		/* A receive batch may still be reusing a P_Key check against the old table. */
 		ipath_rx_synchronize(port->dev);
 		ipath_port_event(port, IB_EVENT_PKEY_CHANGE);
 	}
@@ -115,22 +105,22 @@ static int pkey_table(const struct ipath_smp *smp)
 	return 0;
 }
 
-static int sl_to_vl_table(const struct ipath_smp *smp)
+static int sma_sl_to_vl_table(const struct ipath_mad_request *smp)
 {
-	u8 *lanes = smp->port->sl_to_vl, *pairs = smp->data;
+	u8 *vls = smp->port->sl_to_vl, *pairs = smp->data;
 	unsigned int sl;
 
 	for (sl = 0; sl < IPATH_SERVICE_LEVELS; sl += 2) {
 		if (smp->set) {
-			WRITE_ONCE(lanes[sl], pairs[sl / 2] >> 4);
-			WRITE_ONCE(lanes[sl + 1], pairs[sl / 2] & 0xf);
+			WRITE_ONCE(vls[sl], pairs[sl / 2] >> 4);
+			WRITE_ONCE(vls[sl + 1], pairs[sl / 2] & 0xf);
 		}
-		pairs[sl / 2] = lanes[sl] << 4 | lanes[sl + 1];
+		pairs[sl / 2] = vls[sl] << 4 | vls[sl + 1];
 	}
 	return 0;
 }
 
-static int vl_arbitration_table(const struct ipath_smp *smp)
+static int sma_vl_arbitration_table(const struct ipath_mad_request *smp)
 {
 	unsigned int i, block = FIELD_GET(VL_ARB_BLOCK, smp->modifier);
 	struct ipath_vl_weight *table = smp->port->vl_weights[block == VL_ARB_HIGH];
@@ -155,73 +145,51 @@ static int vl_arbitration_table(const struct ipath_smp *smp)
 }
 
 /* SMInfo belongs to a subnet manager, if one runs here. */
-static int sm_info(const struct ipath_smp *smp)
+static int sma_sm_info(const struct ipath_mad_request *smp)
 {
 	if (smp->port->capabilities & IB_PORT_SM_DISABLED)
 		return IPATH_MAD_DROP;
 	return smp->port->capabilities & IB_PORT_SM ? IPATH_MAD_PASS : IPATH_MAD_UNSUPPORTED;
 }
 
-static int sma_answer(__be16 attribute, const struct ipath_smp *smp)
+#define SMA_ANY_REQUEST		(IPATH_MAD_SETTABLE | IPATH_MAD_MODIFIER)
+
+static const struct ipath_mad_attribute sma_attributes[] = {
+	{ IB_SMP_ATTR_NODE_DESC, sma_node_description },
+	{ IB_SMP_ATTR_NODE_INFO, sma_node_info },
+	{ IB_SMP_ATTR_GUID_INFO, sma_guid_info, IPATH_MAD_SETTABLE },
+	{ IB_SMP_ATTR_PORT_INFO, ipath_sma_port_info, SMA_ANY_REQUEST },
+	{ IB_SMP_ATTR_PKEY_TABLE, sma_pkey_table, SMA_ANY_REQUEST },
+	{ IB_SMP_ATTR_SL_TO_VL_TABLE, sma_sl_to_vl_table, SMA_ANY_REQUEST },
+	{ IB_SMP_ATTR_VL_ARB_TABLE, sma_vl_arbitration_table, SMA_ANY_REQUEST },
+	{ IB_SMP_ATTR_SM_INFO, sma_sm_info, SMA_ANY_REQUEST },
+	{}
+};
+
+int ipath_sma(struct ipath_mad_request *smp)
 {
+	const struct ib_mad_hdr *header = &smp->mad->mad_hdr;
+	bool repress = header->method == IB_MGMT_METHOD_TRAP_REPRESS;
+	/* PortInfo can be about another port, whose M_Key then counts as well. */
+	u32 other = header->attr_id == IB_SMP_ATTR_PORT_INFO ? smp->modifier & ~BIT(31) : 0;
+
+	if (!repress && other && other != smp->entry_port) {
+		guard(mutex)(&smp->port->mutex);
+		if (!sma_check_mkey(smp))
+			return IPATH_MAD_DROP;
+		if (other > smp->port->dev->info.ports)
+			return IPATH_MAD_BAD_VALUE;
+		smp->port = &smp->port->dev->ports[other - 1];
+	}
+
+	guard(mutex)(&smp->port->mutex);
+	if (!sma_check_mkey(smp))
+		return IPATH_MAD_DROP;
+	if (repress) {
+		ipath_trap_repress(smp->port, header->tid);
+		return IPATH_MAD_DROP;
+	}
 	if (!smp->set)
 		memset(smp->data, 0, IB_SMP_DATA_SIZE);
-
-	switch (attribute) {
-	case IB_SMP_ATTR_NODE_DESC:
-		return node_description(smp);
-	case IB_SMP_ATTR_NODE_INFO:
-		return node_info(smp);
-	case IB_SMP_ATTR_GUID_INFO:
-		return guid_info(smp);
-	case IB_SMP_ATTR_PORT_INFO:
-		return ipath_sma_port_info(smp);
-	case IB_SMP_ATTR_PKEY_TABLE:
-		return pkey_table(smp);
-	case IB_SMP_ATTR_SL_TO_VL_TABLE:
-		return sl_to_vl_table(smp);
-	case IB_SMP_ATTR_VL_ARB_TABLE:
-		return vl_arbitration_table(smp);
-	case IB_SMP_ATTR_SM_INFO:
-		return sm_info(smp);
-	default:
-		return IPATH_MAD_UNSUPPORTED;
-	}
-}
-
-int ipath_sma(struct ipath_port *port, struct ib_smp *mad, u16 slid, bool ignore_mkey)
-{
-	struct ipath_smp smp = {
-		.port = port,
-		.entry_port = port->index + 1,
-		.set = mad->method == IB_MGMT_METHOD_SET,
-		.ignore_mkey = ignore_mkey,
-		.slid = slid,
-		.modifier = be32_to_cpu(mad->attr_mod),
-		.data = mad->data,
-	};
-	/* PortInfo can be about another port, whose M_Key then counts as well. */
-	u32 other = mad->attr_id == IB_SMP_ATTR_PORT_INFO ? smp.modifier & ~BIT(31) : 0;
-	int status = IPATH_MAD_DROP;
-	bool admitted;
-
-	if (mad->method != IB_MGMT_METHOD_TRAP_REPRESS && other && other != smp.entry_port) {
-		mutex_lock(&port->mutex);
-		admitted = check_mkey(mad, &smp);
-		mutex_unlock(&port->mutex);
-		if (!admitted)
-			return IPATH_MAD_DROP;
-		if (other > port->dev->info.ports)
-			return IPATH_MAD_BAD_VALUE;
-		smp.port = &port->dev->ports[other - 1];
-	}
-
-	mutex_lock(&smp.port->mutex);
-	admitted = check_mkey(mad, &smp);
-	if (admitted && mad->method == IB_MGMT_METHOD_TRAP_REPRESS)
-		ipath_trap_repress(port, mad->tid);
-	else if (admitted)
-		status = sma_answer(mad->attr_id, &smp);
-	mutex_unlock(&smp.port->mutex);
-	return status;
+	return ipath_mad_dispatch(sma_attributes, smp);
 }

@@ -5,15 +5,11 @@
  * many are pending, it sends at most one trap in each subnet timeout, so that a
  * flood of bad packets is no flood of traps. Notices are raised in any context.
  */
-#include <rdma/ib_mad.h>
-#include <rdma/ib_smi.h>
-
 #include "ipath_transport.h"
-#include "mad/mad.h"
-#include "trace/trace.h"
+#include "mad/agent.h"
 
 #define SHORTEST_INTERVAL	(HZ / 10)
-/* How long it can take to notice that the subnet timeout has been lowered. */
+/* A subnet timeout that has been lowered takes effect within this time. */
 #define LONGEST_SLEEP		HZ
 #define LOCAL_CHANGES		BIT(0)
 
@@ -37,7 +33,7 @@ static struct ib_mad_notice_attr *trap_begin(struct ipath_port *port, enum ipath
 	lockdep_assert_held(&traps->lock);
 	if (!traps->agent || READ_ONCE(port->state) != IB_PORT_ACTIVE)
 		return NULL;
-	/* The first violation is the one to know of, and the last change. */
+	/* A pending violation is kept, but a pending change gives way to a newer one. */
 	if (trap->tid && type == IB_NOTICE_TYPE_SECURITY)
 		return NULL;
 
@@ -90,8 +86,9 @@ void ipath_trap_system_guid(struct ipath_port *port)
 }
 
 /*
- * The manager may have read these before they changed. The capabilities need no
- * trap: it finds them in the answer to the Set that activates the port.
+ * Reports a node description or system image GUID that changed before the port was
+ * Active: the subnet manager may have read the old one. The capabilities need no
+ * trap, since they are in the response to the Set that activates the port.
  */
 void ipath_traps_activate(struct ipath_port *port)
 {
@@ -182,7 +179,7 @@ static void trap_sent(struct ib_mad_agent *agent, struct ib_mad_send_wc *wc)
 	trap_release(wc->send_buf);
 }
 
-/* Any response can name our agent in its TID, and without a handler the core logs each. */
+/* Any response can name our agent in its TID, and without a handler ib_core logs each. */
 static void trap_received(struct ib_mad_agent *agent, struct ib_mad_send_buf *request,
 			  struct ib_mad_recv_wc *wc)
 {
@@ -218,7 +215,7 @@ static void trap_send(struct ib_mad_agent *agent, struct rdma_ah_attr *manager,
 		trap_release(buffer);
 }
 
-static void send_next(struct work_struct *work)
+static void trap_send_next(struct work_struct *work)
 {
 	struct ipath_port *port = container_of(work, struct ipath_port, traps.work.work);
 	struct rdma_ah_attr manager = { .type = RDMA_AH_ATTR_TYPE_IB, .port_num = port->index + 1 };
@@ -260,54 +257,46 @@ static void send_next(struct work_struct *work)
 void ipath_traps_init(struct ipath_port *port)
 {
 	spin_lock_init(&port->traps.lock);
-	INIT_DELAYED_WORK(&port->traps.work, send_next);
+	INIT_DELAYED_WORK(&port->traps.work, trap_send_next);
 }
 
-static int trap_start(struct ipath_port *port)
+/* Forgets the pending notices, and returns the earlier agent. */
+static struct ib_mad_agent *trap_swap_agent(struct ipath_traps *traps, struct ib_mad_agent *agent)
 {
-	struct ib_mad_agent *agent;
-
-	agent = ib_register_mad_agent(&port->dev->ibdev, port->index + 1, IB_QPT_SMI, NULL, 0,
-				      trap_sent, trap_received, port, 0);
-	if (IS_ERR(agent))
-		return PTR_ERR(agent);
-	spin_lock_irq(&port->traps.lock);
-	port->traps.agent = agent;
-	spin_unlock_irq(&port->traps.lock);
-	return 0;
-}
-
-static void trap_stop(struct ipath_port *port)
-{
-	struct ib_mad_agent *agent = NULL;
-
-	spin_lock_irq(&port->traps.lock);
-	swap(agent, port->traps.agent);
-	memset(port->traps.slots, 0, sizeof(port->traps.slots));
-	spin_unlock_irq(&port->traps.lock);
-
-	cancel_delayed_work_sync(&port->traps.work);
-	if (agent)
-		ib_unregister_mad_agent(agent);
+	spin_lock_irq(&traps->lock);
+	swap(agent, traps->agent);
+	memset(traps->slots, 0, sizeof(traps->slots));
+	spin_unlock_irq(&traps->lock);
+	return agent;
 }
 
 void ipath_traps_stop(struct ib_device *ibdev)
 {
 	u32 port_num;
 
-	rdma_for_each_port(ibdev, port_num)
-		trap_stop(ipath_port(ibdev, port_num));
+	rdma_for_each_port(ibdev, port_num) {
+		struct ipath_traps *traps = &ipath_port(ibdev, port_num)->traps;
+		struct ib_mad_agent *agent = trap_swap_agent(traps, NULL);
+
+		cancel_delayed_work_sync(&traps->work);
+		if (agent)
+			ib_unregister_mad_agent(agent);
+	}
 }
 
 void ipath_traps_start(struct ib_device *ibdev)
 {
+	struct ib_mad_agent *agent;
 	u32 port_num;
-	int err = 0;
 
-	rdma_for_each_port(ibdev, port_num)
-		err = err ?: trap_start(ipath_port(ibdev, port_num));
-	if (err) {
-		ibdev_warn(ibdev, "cannot send traps: error %d\n", err);
-		ipath_traps_stop(ibdev);
+	rdma_for_each_port(ibdev, port_num) {
+		agent = ib_register_mad_agent(ibdev, port_num, IB_QPT_SMI, NULL, 0, trap_sent,
+					      trap_received, NULL, 0);
+		if (IS_ERR(agent)) {
+			ibdev_warn(ibdev, "cannot send traps: error %ld\n", PTR_ERR(agent));
+			ipath_traps_stop(ibdev);
+			return;
+		}
+		trap_swap_agent(&ipath_port(ibdev, port_num)->traps, agent);
 	}
 }

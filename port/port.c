@@ -9,7 +9,7 @@
 			 IB_PORT_CLIENT_REG_SUP | IB_PORT_TRAP_SUP | IB_PORT_DR_NOTICE_SUP | \
 			 IB_PORT_CAP_MASK_NOTICE_SUP | IB_PORT_OTHER_LOCAL_CHANGES_SUP)
 
-/* PortInfo counts lanes as 1, 2, 4 and 8. */
+/* PortInfo encodes 1, 2, 4 and 8 data VLs as 1, 2, 3 and 4. */
 u8 ipath_vl_code(unsigned int data_vls)
 {
 	return ilog2(data_vls) + 1;
@@ -38,7 +38,7 @@ void ipath_port_apply(struct ipath_port *port)
 	ipath_link_configure(port->dev->chip, port->index, &port->config);
 }
 
-static void log_link(const struct ipath_port *port, u8 before)
+static void port_log_link(const struct ipath_port *port, u8 before)
 {
 	const struct ipath_link_status *link = &port->link;
 	const char *speed = link->speed == IB_SPEED_QDR ? "QDR" :
@@ -63,7 +63,7 @@ static void log_link(const struct ipath_port *port, u8 before)
 		dev_info(device, "port %u: link active\n", number);
 }
 
-static void adopt_link_status(struct ipath_port *port)
+static void port_adopt_link_status(struct ipath_port *port)
 {
 	struct ipath_link_status *link = &port->link;
 	u8 before = port->state;
@@ -72,7 +72,7 @@ static void adopt_link_status(struct ipath_port *port)
 	/* The speed's code is also its multiple of 2.5 Gb/s. */
 	WRITE_ONCE(port->rate, ib_width_enum_to_int(link->width) * link->speed);
 	WRITE_ONCE(port->state, link->state);
-	log_link(port, before);
+	port_log_link(port, before);
 
 	if (link->state < before)
 		ipath_sdma_discard(port->dev->chip, port->index);
@@ -87,10 +87,10 @@ static void adopt_link_status(struct ipath_port *port)
 void ipath_port_refresh(struct ipath_port *port)
 {
 	ipath_link_read(port->dev->chip, port->index, &port->link);
-	adopt_link_status(port);
+	port_adopt_link_status(port);
 }
 
-/* For what management asks. A @physical of 0 is no change. */
+/* Commands the link, and remembers @physical across a suspend. A @physical of 0 is no change. */
 void ipath_port_command(struct ipath_port *port, u8 state, u8 physical)
 {
 	lockdep_assert_held(&port->mutex);
@@ -104,18 +104,17 @@ void ipath_link_changed(struct ipath_device *dev, unsigned int index)
 {
 	struct ipath_port *port = &dev->ports[index];
 
-	mutex_lock(&port->mutex);
+	guard(mutex)(&port->mutex);
 	ipath_port_refresh(port);
-	mutex_unlock(&port->mutex);
 }
 
-static void disable_link(struct ipath_port *port)
+static void port_disable_link(struct ipath_port *port)
 {
 	ipath_link_command(port->dev->chip, port->index, IB_PORT_DOWN, IB_PORT_PHYS_STATE_DISABLED);
 	/* The chip may be stopped before its status has followed. */
 	port->link.state = IB_PORT_DOWN;
 	port->link.physical = IB_PORT_PHYS_STATE_DISABLED;
-	adopt_link_status(port);
+	port_adopt_link_status(port);
 }
 
 void ipath_ports_disable(struct ipath_device *dev)
@@ -123,28 +122,22 @@ void ipath_ports_disable(struct ipath_device *dev)
 	unsigned int i;
 
 	for (i = 0; i < dev->info.ports; i++) {
-		struct ipath_port *port = &dev->ports[i];
-
-		mutex_lock(&port->mutex);
-		disable_link(port);
-		mutex_unlock(&port->mutex);
+		guard(mutex)(&dev->ports[i].mutex);
+		port_disable_link(&dev->ports[i]);
 	}
 }
 
 /* The chip has been cut off. Verbs go on working, so that users can clean up. */
 void ipath_device_failed(struct ipath_device *dev)
 {
-	struct ipath_port *first = &dev->ports[0];
-
 	ipath_ports_disable(dev);
-	mutex_lock(&first->mutex);
-	ipath_port_event(first, IB_EVENT_DEVICE_FATAL);
-	mutex_unlock(&first->mutex);
+	scoped_guard(mutex, &dev->ports[0].mutex)
+		ipath_port_event(&dev->ports[0], IB_EVENT_DEVICE_FATAL);
 	ipath_qps_fail(dev);
 }
 
-/* A table that nobody has set would let no lane send. */
-static void apply_arbitration(struct ipath_port *port)
+/* The chip arbitrates only once the tables are set: empty ones would let no VL send. */
+static void port_apply_arbitration(struct ipath_port *port)
 {
 	unsigned int high;
 
@@ -162,19 +155,18 @@ void ipath_ports_open(struct ipath_device *dev)
 	for (i = 0; i < dev->info.ports; i++) {
 		struct ipath_port *port = &dev->ports[i];
 
-		mutex_lock(&port->mutex);
+		guard(mutex)(&port->mutex);
 		port->open = true;
 		ipath_port_apply(port);
-		apply_arbitration(port);
+		port_apply_arbitration(port);
 		ipath_link_admit_pkeys(dev->chip, i, port->pkeys, IPATH_PKEYS);
 		ipath_port_command(port, IB_PORT_DOWN, port->commanded);
-		mutex_unlock(&port->mutex);
 	}
 }
 
 /*
- * Ends the events. A link stays up, so that upper layers can say goodbye, unless
- * it takes no packets: each of them would wait out its own time limit.
+ * Stops dispatching events. A link stays up, so that upper layers can disconnect,
+ * unless it takes no packets: then each layer would wait out its own timeout.
  */
 void ipath_ports_close(struct ipath_device *dev)
 {
@@ -184,11 +176,10 @@ void ipath_ports_close(struct ipath_device *dev)
 		struct ipath_port *port = &dev->ports[i];
 		bool stuck = ipath_sdma_is_stuck(dev->chip, i);
 
-		mutex_lock(&port->mutex);
+		guard(mutex)(&port->mutex);
 		if (stuck)
-			disable_link(port);
+			port_disable_link(port);
 		port->open = false;
-		mutex_unlock(&port->mutex);
 	}
 }
 
@@ -254,7 +245,11 @@ void ipath_ports_rewind(struct ipath_device *dev)
 			ipath_rx_rewind(&dev->ports[p].rx[i]);
 }
 
-u16 ipath_port_violations(struct ipath_port *port, enum ipath_stat stat, u64 base)
+/* Returns PortInfo's count of P_Key or of Q_Key violations. */
+u16 ipath_port_violations(struct ipath_port *port, enum ipath_stat stat)
 {
+	u64 base = stat == IPATH_PKEY_VIOLATIONS ? port->pkey_violations_base :
+						   port->qkey_violations_base;
+
 	return min_t(u64, ipath_stat_sum(port, stat) - base, U16_MAX);
 }

@@ -67,7 +67,7 @@ void ipath_ports_disable(struct ipath_device *dev);
 void ipath_ports_close(struct ipath_device *dev);
 void ipath_ports_drain(struct ipath_device *dev);
 void ipath_ports_rewind(struct ipath_device *dev);
-u16 ipath_port_violations(struct ipath_port *port, enum ipath_stat stat, u64 base);
+u16 ipath_port_violations(struct ipath_port *port, enum ipath_stat stat);
 u8 ipath_vl_code(unsigned int data_vls);
 
 /* port/stats.c */

@@ -15,7 +15,7 @@ int ipath_query_port(struct ib_device *ibdev, u32 port_num, struct ib_port_attr 
 	attr->max_msg_sz = IPATH_MAX_MESSAGE;
 	attr->max_vl_num = ipath_vl_code(IPATH_DATA_VLS);
 
-	mutex_lock(&port->mutex);
+	guard(mutex)(&port->mutex);
 	attr->state = port->state;
 	attr->phys_state = port->link.physical;
 	attr->active_width = port->link.width;
@@ -28,11 +28,8 @@ int ipath_query_port(struct ib_device *ibdev, u32 port_num, struct ib_port_attr 
 	attr->sm_lid = port->sm_lid;
 	attr->sm_sl = port->sm_sl;
 	attr->subnet_timeout = port->subnet_timeout;
-	attr->bad_pkey_cntr = ipath_port_violations(port, IPATH_PKEY_VIOLATIONS,
-						    port->pkey_violations_base);
-	attr->qkey_viol_cntr = ipath_port_violations(port, IPATH_QKEY_VIOLATIONS,
-						     port->qkey_violations_base);
-	mutex_unlock(&port->mutex);
+	attr->bad_pkey_cntr = ipath_port_violations(port, IPATH_PKEY_VIOLATIONS);
+	attr->qkey_viol_cntr = ipath_port_violations(port, IPATH_QKEY_VIOLATIONS);
 	return 0;
 }
 
@@ -45,7 +42,7 @@ int ipath_modify_port(struct ib_device *ibdev, u32 port_num, int mask,
 	if (mask & ~(IB_PORT_SHUTDOWN | IB_PORT_RESET_QKEY_CNTR))
 		return ipath_refuse(ibdev, -EOPNOTSUPP, "port mask %#x has unknown bits", mask);
 
-	mutex_lock(&port->mutex);
+	guard(mutex)(&port->mutex);
 	before = port->capabilities;
 	port->capabilities = (before | modify->set_port_cap_mask) & ~modify->clr_port_cap_mask;
 	if (port->capabilities != before)
@@ -54,7 +51,6 @@ int ipath_modify_port(struct ib_device *ibdev, u32 port_num, int mask,
 		port->qkey_violations_base = ipath_stat_sum(port, IPATH_QKEY_VIOLATIONS);
 	if (mask & IB_PORT_SHUTDOWN)
 		ipath_port_command(port, IB_PORT_DOWN, IB_PORT_PHYS_STATE_DISABLED);
-	mutex_unlock(&port->mutex);
 	return 0;
 }
 
@@ -75,7 +71,7 @@ int ipath_query_gid(struct ib_device *ibdev, u32 port_num, int index, union ib_g
 	if (ipath_over(ibdev, "the GID's index", index, IPATH_GUIDS - 1))
 		return -EINVAL;
 	gid->global.interface_id = READ_ONCE(port->guids[index]);
-	/* Also without a GUID: the core takes the port's prefix from the last entry. */
+	/* An entry with no GUID has the prefix too: ib_core caches that of the last entry. */
 	gid->global.subnet_prefix = READ_ONCE(port->gid_prefix);
 	return 0;
 }

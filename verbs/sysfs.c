@@ -5,11 +5,11 @@
  */
 #include <rdma/ib_sysfs.h>
 
-#include "mad/diag.h"
+#include "mad/mad.h"
 #include "verbs/verbs.h"
 
 /* An EEPROM pads its text, and may hold any bytes. */
-static ssize_t emit_text(char *buf, const char *text, size_t size)
+static ssize_t ipath_emit_text(char *buf, const char *text, size_t size)
 {
 	int length = strnlen(text, size);
 
@@ -18,39 +18,35 @@ static ssize_t emit_text(char *buf, const char *text, size_t size)
 	return sysfs_emit(buf, "%*pE\n", length, text);
 }
 
+static struct ipath_device *ipath_of_device(struct device *device)
+{
+	return rdma_device_to_drv_device(device, struct ipath_device, ibdev);
+}
+
 static ssize_t hca_type_show(struct device *device, struct device_attribute *attr, char *buf)
 {
-	struct ipath_device *dev = rdma_device_to_drv_device(device, struct ipath_device, ibdev);
-
-	return sysfs_emit(buf, "%s\n", dev->info.board);
+	return sysfs_emit(buf, "%s\n", ipath_of_device(device)->info.board);
 }
 static DEVICE_ATTR_RO(hca_type);
-
-static ssize_t board_id_show(struct device *device, struct device_attribute *attr, char *buf)
-{
-	return hca_type_show(device, attr, buf);
-}
-static DEVICE_ATTR_RO(board_id);
+static struct device_attribute dev_attr_board_id = __ATTR(board_id, 0444, hca_type_show, NULL);
 
 static ssize_t hw_rev_show(struct device *device, struct device_attribute *attr, char *buf)
 {
-	struct ipath_device *dev = rdma_device_to_drv_device(device, struct ipath_device, ibdev);
-
-	return sysfs_emit(buf, "%x\n", dev->info.revision);
+	return sysfs_emit(buf, "%x\n", ipath_of_device(device)->info.revision);
 }
 static DEVICE_ATTR_RO(hw_rev);
 
 static ssize_t serial_show(struct device *device, struct device_attribute *attr, char *buf)
 {
-	struct ipath_device *dev = rdma_device_to_drv_device(device, struct ipath_device, ibdev);
+	const struct ipath_chip_info *info = &ipath_of_device(device)->info;
 
-	return emit_text(buf, dev->info.serial, sizeof(dev->info.serial));
+	return ipath_emit_text(buf, info->serial, sizeof(info->serial));
 }
 static DEVICE_ATTR_RO(serial);
 
 static ssize_t diagnostics_show(struct device *device, struct device_attribute *attr, char *buf)
 {
-	return sysfs_emit(buf, "%d\n", ipath_diag_is_on(rdma_device_to_ibdev(device)));
+	return sysfs_emit(buf, "%d\n", !!READ_ONCE(ipath_of_device(device)->diag_ports));
 }
 
 static ssize_t diagnostics_store(struct device *device, struct device_attribute *attr,
@@ -60,9 +56,7 @@ static ssize_t diagnostics_store(struct device *device, struct device_attribute 
 	int err;
 
 	err = kstrtobool(buf, &on) ?: ipath_diag_switch(rdma_device_to_ibdev(device), on);
-	if (err)
-		return err;
-	return count;
+	return err ?: count;
 }
 static DEVICE_ATTR_RW(diagnostics);
 
@@ -95,7 +89,7 @@ static ssize_t cable_show(struct ib_device *ibdev, u32 port_num, struct ib_port_
 	if (err)
 		return err;
 	if (field->size > 1)
-		return emit_text(buf, (const char *)value, field->size);
+		return ipath_emit_text(buf, (const char *)value, field->size);
 	return *value ? sysfs_emit(buf, "%u\n", *value) : -ENODATA;
 }
 
