@@ -17,9 +17,9 @@ ib_ipath-y += $(addprefix verbs/,ah.o cq.o device.o modify.o mr.o port.o post.o 
 	srq.o sysfs.o)
 ib_ipath-y += $(addprefix mad/,cca.o diag.o diag_report.o mad.o pma.o screen.o sma.o \
 	sma_port.o trap.o)
-ib_ipath-y += ipath_cq.o ipath_keys.o ipath_qp.o ipath_rc.o ipath_rc_ack.o ipath_rc_completer.o \
-	ipath_rc_requester.o ipath_rc_responder.o ipath_rq.o ipath_rq_watch.o ipath_ruc.o \
-	ipath_send.o ipath_sq.o ipath_tx.o ipath_uc.o ipath_ud.o mad_rmpp.o
+ib_ipath-y += ipath_cq.o ipath_egress.o ipath_keys.o ipath_qp.o ipath_rc.o ipath_rc_ack.o \
+	ipath_rc_completer.o ipath_rc_requester.o ipath_rc_responder.o ipath_rc_response.o \
+	ipath_rq.o ipath_ruc.o ipath_send_loop.o ipath_sq.o ipath_uc.o ipath_ud.o mad_rmpp.o
 ib_ipath-y += $(addprefix port/,congestion.o context.o mcast.o packet.o peer.o port.o rx.o \
 	stats.o turn.o)
 ib_ipath-y += trace/trace.o

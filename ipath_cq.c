@@ -10,7 +10,7 @@
  */
 #include <linux/delay.h>
 
-#include "ipath_transport.h"
+#include "ipath_qp.h"
 #include "trace/trace.h"
 
 /* Entries that a purge or a poll handles in one hold of the lock. */
@@ -178,7 +178,7 @@ static bool fail_next_victim(struct ipath_cq *cq)
 {
 	struct ipath_cq_member *member;
 
-	mutex_lock(&cq->mutex);
+	guard(mutex)(&cq->mutex);
 	spin_lock_irq(&cq->lock);
 	member = list_first_entry_or_null(&cq->victims, struct ipath_cq_member, link);
 	if (member)
@@ -187,7 +187,6 @@ static bool fail_next_victim(struct ipath_cq *cq)
 
 	if (member)
 		ipath_qp_fail_fatally(member->qp, IPATH_FAULT_CQ_OVERFLOW);
-	mutex_unlock(&cq->mutex);
 	return member;
 }
 
@@ -309,13 +308,12 @@ void ipath_cq_purge(struct ib_cq *ibcq, struct ipath_cq_member *member)
 	if (member->qp->user)
 		return;
 
-	mutex_lock(&cq->mutex);
+	guard(mutex)(&cq->mutex);
 	spin_lock_irq(&cq->lock);
 	list_del_init(&member->wait_link);
 	remove_entries(cq, &member->qp->ibqp);
 	wake_waiter(cq);
 	spin_unlock_irq(&cq->lock);
-	mutex_unlock(&cq->mutex);
 }
 
 void ipath_cq_join(struct ib_cq *ibcq, struct ipath_cq_member *member, struct ipath_qp *qp)
@@ -334,11 +332,10 @@ void ipath_cq_leave(struct ib_cq *ibcq, struct ipath_cq_member *member)
 {
 	struct ipath_cq *cq = to_ipath_cq(ibcq);
 
-	mutex_lock(&cq->mutex);
+	guard(mutex)(&cq->mutex);
 	spin_lock_irq(&cq->lock);
 	list_del(&member->link);
 	spin_unlock_irq(&cq->lock);
-	mutex_unlock(&cq->mutex);
 }
 
 int ipath_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags)

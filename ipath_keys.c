@@ -17,9 +17,15 @@
 #define ROUNDS		8
 
 /* Takes one piece of contiguous memory. Returns false to end the walk. */
-typedef bool (*visit_fn)(void *state, const struct ipath_mr *mr, void *memory, u32 length);
+typedef bool (*visit_fn)(void *state, struct ipath_mr *mr, void *memory, u32 length);
+
+static int compare_index(struct rhashtable_compare_arg *arg, const void *region)
+{
+	return *(const u32 *)arg->key != ((const struct ipath_mr *)region)->index;
+}
 
 static const struct rhashtable_params table_params = {
+	.obj_cmpfn = compare_index,
 	.key_offset = offsetof(struct ipath_mr, index),
 	.key_len = sizeof_field(struct ipath_mr, index),
 	.head_offset = offsetof(struct ipath_mr, node),
@@ -60,9 +66,9 @@ int ipath_key_add(struct ipath_device *dev, struct ipath_mr *mr)
 	refcount_set(&mr->users, 1);
 	init_completion(&mr->unused);
 
-	mutex_lock(&table->lock);
+	guard(mutex)(&table->lock);
 	if (ipath_over(&dev->ibdev, "the number of regions", table->count + 1, IPATH_MAX_MR))
-		err = -ENOMEM;
+		return -ENOMEM;
 	while (err == -EEXIST) {
 		/* Key 0 stands for none. */
 		mr->index = permute_index(&table->secret, table->serial++);
@@ -75,7 +81,6 @@ int ipath_key_add(struct ipath_device *dev, struct ipath_mr *mr)
 	}
 	if (!err)
 		table->count++;
-	mutex_unlock(&table->lock);
 	return err;
 }
 
@@ -135,7 +140,7 @@ static __always_inline enum ipath_fault check_region(const struct ipath_mr *mr, 
 }
 
 /* The walk is inlined so that @visit is no indirect call. */
-static __always_inline bool visit_region(const struct ipath_mr *mr, u64 address, u32 length,
+static __always_inline bool visit_region(struct ipath_mr *mr, u64 address, u32 length,
 					 visit_fn visit, void *state)
 {
 	u64 page_size = BIT_ULL(mr->page_shift), position;
@@ -157,9 +162,8 @@ static __always_inline bool visit_region(const struct ipath_mr *mr, u64 address,
 
 /* Only an atomic's visit can find a fault. A gather's ends the walk too, but reports none. */
 static __always_inline enum ipath_fault walk_region(const struct ipath_span *span,
-						    const struct ipath_mr *mr,
-						    const struct ib_sge *piece, visit_fn visit,
-						    void *state)
+						    struct ipath_mr *mr, const struct ib_sge *piece,
+						    visit_fn visit, void *state)
 {
 	enum ipath_fault fault = check_region(mr, piece->lkey, span->access, piece->addr,
 					      piece->length);
@@ -222,7 +226,7 @@ enum ipath_fault ipath_span_check(const struct ipath_span *span, u32 length)
 	return walk_span(span, length, NULL, NULL);
 }
 
-static bool read_piece(void *state, const struct ipath_mr *mr, void *memory, u32 length)
+static __always_inline bool read_piece(void *state, struct ipath_mr *mr, void *memory, u32 length)
 {
 	void **to = state;
 
@@ -236,7 +240,7 @@ enum ipath_fault ipath_span_read(const struct ipath_span *span, void *to, u32 le
 	return walk_span(span, length, read_piece, &to);
 }
 
-static bool write_piece(void *state, const struct ipath_mr *mr, void *memory, u32 length)
+static __always_inline bool write_piece(void *state, struct ipath_mr *mr, void *memory, u32 length)
 {
 	const u8 **from = state;
 	u8 *to = memory;
@@ -254,40 +258,33 @@ enum ipath_fault ipath_span_write(const struct ipath_span *span, const void *fro
 	return walk_span(span, length, write_piece, &from);
 }
 
-struct fragment_list {
-	const struct ipath_mr *region;
-	struct kvec *next;
-	struct kvec *end;
-};
-
-static bool gather_piece(void *state, const struct ipath_mr *mr, void *memory, u32 length)
+static __always_inline bool gather_piece(void *state, struct ipath_mr *mr, void *memory, u32 length)
 {
-	struct fragment_list *list = state;
+	struct ipath_gather *gather = state;
 
 	/* An invalidation comes in an interrupt, and cannot wait for the chip. */
-	if (mr->kind == IPATH_MR_FAST || list->next == list->end)
+	if (mr->kind == IPATH_MR_FAST || gather->count == ARRAY_SIZE(gather->pieces))
 		return false;
 	if (mr->kind == IPATH_MR_DMA && !virt_addr_valid(memory))
 		return false;
-	/* Only the last region is held until it has the packets' ticket. */
-	if (list->region && list->region != mr)
-		return false;
-	list->region = mr;
-	*list->next++ = (struct kvec){ memory, length };
+	if (gather->region != mr) {
+		if (gather->region)
+			return false;
+		gather->region = mr;
+		refcount_inc(&mr->users);
+	}
+	gather->pieces[gather->count++] = (struct ipath_piece){ memory, length };
+	gather->bytes += length;
 	return true;
 }
 
-/* Gives @gather @length bytes for the chip to read in place, if it may. */
-bool ipath_span_gather(const struct ipath_span *span, u32 length, struct ipath_gather *gather,
-		       struct kvec *fragments, unsigned int room)
+/* Finds up to @length bytes that may be read in place. The caller releases @gather->region. */
+void ipath_span_gather(const struct ipath_span *span, u32 length, struct ipath_gather *gather)
 {
-	struct fragment_list list = { NULL, fragments, fragments + room };
-
-	if (walk_span(span, length, gather_piece, &list))
-		return false;
-	gather->fragments = fragments;
-	gather->tickets = (*span->held)->tickets;
-	return true;
+	gather->region = NULL;
+	gather->bytes = 0;
+	gather->count = 0;
+	walk_span(span, length, gather_piece, gather);
 }
 
 struct atomic_request {
@@ -297,7 +294,7 @@ struct atomic_request {
 	u64 old;
 };
 
-static bool atomic_piece(void *state, const struct ipath_mr *mr, void *memory, u32 length)
+static bool atomic_piece(void *state, struct ipath_mr *mr, void *memory, u32 length)
 {
 	struct atomic_request *request = state;
 

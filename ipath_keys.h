@@ -5,7 +5,7 @@
 #ifndef IPATH_KEYS_H
 #define IPATH_KEYS_H
 
-#include "ipath_device.h"
+#include "port/device.h"
 
 #define IPATH_MAX_MR		BIT(20)
 #define IPATH_MAX_FAST_PAGES	1024
@@ -66,6 +66,14 @@ struct ipath_span {
 	int access;		/* the rights that the regions must grant */
 };
 
+/* Where the payloads of a run of packets lie in one region, to which this has a reference. */
+struct ipath_gather {
+	struct ipath_mr *region;
+	u32 bytes;
+	unsigned int count;
+	struct ipath_piece pieces[IPATH_SDMA_BURST + IPATH_MAX_PIECES];
+};
+
 /* At the end of a batch or a turn. */
 static inline void ipath_region_release(struct ipath_mr **held)
 {
@@ -85,8 +93,7 @@ void ipath_key_remove(struct ipath_device *dev, struct ipath_mr *mr);
 enum ipath_fault ipath_span_check(const struct ipath_span *span, u32 length);
 enum ipath_fault ipath_span_read(const struct ipath_span *span, void *to, u32 length);
 enum ipath_fault ipath_span_write(const struct ipath_span *span, const void *from, u32 length);
-bool ipath_span_gather(const struct ipath_span *span, u32 length, struct ipath_gather *gather,
-		       struct kvec *fragments, unsigned int room);
+void ipath_span_gather(const struct ipath_span *span, u32 length, struct ipath_gather *gather);
 enum ipath_fault ipath_span_atomic(const struct ipath_span *span, bool add, u64 operand,
 				   u64 compare, u64 *old);
 enum ipath_fault ipath_key_register(const struct ib_pd *pd, struct ipath_mr **held, u32 key,

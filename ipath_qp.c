@@ -3,7 +3,7 @@
  * The table of QPs, their asynchronous events, and the changes of state that a QP makes
  * by itself. A QP that is found in the table lives until the receive batch ends.
  */
-#include "ipath_transport.h"
+#include "ipath_send.h"
 #include "trace/trace.h"
 
 void ipath_qps_init(struct ipath_device *dev)
@@ -106,12 +106,11 @@ void ipath_qps_fail(struct ipath_device *dev)
 	struct ipath_qp *qp;
 	unsigned long qpn;
 
-	mutex_lock(&dev->qp_mutex);
+	guard(mutex)(&dev->qp_mutex);
 	xa_for_each(&dev->qps, qpn, qp) {
 		ipath_qp_fail_fatally(qp, IPATH_FAULT_DEVICE);
 		cond_resched();
 	}
-	mutex_unlock(&dev->qp_mutex);
 }
 
 /* Any context. Packets from another port are forwarded to the owner, until it hands the QP on. */

@@ -5,11 +5,11 @@
  *
  *                receives in               sends in
  *   requester    ipath_rc_completer.c      ipath_rc_requester.c
- *   responder    ipath_rc_responder.c      ipath_rc_ack.c
+ *   responder    ipath_rc_responder.c      ipath_rc_ack.c, ipath_rc_response.c
  */
-#include "ipath_transport.h"
+#include "ipath_rc.h"
 
-/* The packet has been admitted. */
+/* The packet has come from the QP's peer. */
 void ipath_rc_receive(struct ipath_qp *qp, const struct ipath_packet *packet)
 {
 	unsigned long flags;
@@ -26,31 +26,23 @@ void ipath_rc_receive(struct ipath_qp *qp, const struct ipath_packet *packet)
 	spin_unlock_irqrestore(&qp->tx.lock, flags);
 }
 
-static enum ipath_step send_request(struct ipath_qp *qp, u32 most)
-{
-	enum ipath_step step = ipath_requester_send(qp, most);
-
-	if (step == IPATH_STEPPED)
-		qp->tx.responded_last = false;
-	return step;
-}
-
 /*
- * While both sides have work each sends one packet, so that neither starves the
- * other. One that must wait does not hold the other up: that one may need no
- * turn, and the ACK timer needs a fresh tx.blocked.
+ * The side that did not send last is asked first, so that neither starves the other. If one
+ * must wait the other is still asked, since its packet may need no turn.
  */
 enum ipath_step ipath_rc_send(struct ipath_qp *qp)
 {
-	enum ipath_step answer, step;
+	bool responds = ipath_responder_has_work(qp), requester_first = qp->tx.responded_last;
 
-	/* A turn may be one packet long, so the sides also alternate in asking first. */
-	if (qp->tx.blocked && qp->tx.responded_last && send_request(qp, 1) == IPATH_STEPPED)
+	qp->tx.responded_last = false;
+	if (!responds)
+		return ipath_requester_send(qp);
+	if (requester_first && ipath_requester_send(qp) == IPATH_STEPPED)
 		return IPATH_STEPPED;
-
-	answer = ipath_responder_send(qp, ipath_sq_has_work(qp) ? 1 : qp->tx.turn);
-	if (answer == IPATH_STEPPED)
+	if (ipath_responder_send(qp) == IPATH_STEPPED) {
 		qp->tx.responded_last = true;
-	step = send_request(qp, answer == IPATH_IDLE ? qp->tx.turn : 1);
-	return answer == IPATH_STEPPED || step == IPATH_IDLE ? answer : step;
+		return IPATH_STEPPED;
+	}
+	qp->tx.responded_last = requester_first;
+	return requester_first ? IPATH_IDLE : ipath_requester_send(qp);
 }

@@ -4,7 +4,7 @@
  * retransmissions that follow. Runs under tx.lock, in the QP's receive context
  * or its tasklet.
  */
-#include "ipath_transport.h"
+#include "ipath_rc.h"
 #include "trace/trace.h"
 
 #define RNR_RETRY_FOR_EVER	7

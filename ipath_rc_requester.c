@@ -4,7 +4,7 @@
  * and builds it. Runs in the send loop. A retransmission is no special case:
  * ipath_rc_completer.c sets tx.sending and tx.psn back, and sending goes on.
  */
-#include "ipath_transport.h"
+#include "ipath_rc.h"
 
 /* Unacknowledged data packets, and WQEs: what one loss can repeat, and one ACK finish. */
 #define WINDOW		512
@@ -12,7 +12,7 @@
 /* WQEs and SGEs that an invalidation looks through. */
 #define KEY_SEARCH	256
 
-/* An earlier WQE that may be sent again still needs its keys. Too many count as a yes. */
+/* Whether an unacknowledged WQE needs @key, to be sent again. With too many to search, yes. */
 static bool key_in_use(const struct ipath_qp *qp, u32 key)
 {
 	u32 counter, i, steps = 0;
@@ -35,7 +35,7 @@ static bool may_read(const struct ipath_qp *qp)
 	return !qp->tx.reads || qp->tx.reads < qp->attr.max_rd_atomic;
 }
 
-/* Whatever holds a WQE back here is lifted by a response. */
+/* A WQE that may not start waits for an ACK or a response, which runs the send loop. */
 static bool may_start(const struct ipath_qp *qp, const struct ipath_wqe *wqe)
 {
 	if (qp->tx.started - qp->tx.acked >= WINDOW ||
@@ -72,6 +72,7 @@ static enum ipath_step send_rd_atomic(struct ipath_qp *qp, struct ipath_wqe *wqe
 									IB_OPCODE_COMPARE_SWAP;
 	ipath_packet_begin(&out, qp, ipath_qp_path(qp), operation, qp->attr.remote_qpn,
 			   (qp->tx.psn & IPATH_PSN_MASK) | BTH_ACK_REQ);
+	out.wqe = wqe;
 
 	if (wqe->kind == IPATH_ATOMIC) {
 		struct ib_atomic_eth *eth = ipath_append(&out, sizeof(*eth));
@@ -81,14 +82,12 @@ static enum ipath_step send_rd_atomic(struct ipath_qp *qp, struct ipath_wqe *wqe
 		put_unaligned_be64(wqe->remote.operand, &eth->swap_data);
 		put_unaligned_be64(wqe->remote.compare, &eth->compare_data);
 	} else {
-		ipath_append_reth(&out, wqe, offset,
+		ipath_append_reth(&out, offset,
 				  min(wqe->length - offset, packets << qp->attr.mtu_shift));
 	}
 
-	out.request = true;
-	out.wqe = wqe;
 	ipath_packet_end(&out, 0);
-	step = ipath_tx(qp, &out);
+	step = ipath_egress(qp, &out);
 	if (step == IPATH_STEPPED)
 		qp->tx.psn += packets;
 	return step;
@@ -107,7 +106,7 @@ static bool is_admitted(struct ipath_qp *qp, const struct ipath_wqe *wqe, u32 pa
 }
 
 /* Waiting for the peer is not IPATH_BLOCKED: the ACK timer runs for what has gone. */
-static enum ipath_step send_packets(struct ipath_qp *qp, struct ipath_wqe *wqe, u32 most)
+static enum ipath_step send_packets(struct ipath_qp *qp, struct ipath_wqe *wqe)
 {
 	u32 in_flight = qp->tx.psn - qp->tx.unacked_psn, index = qp->tx.psn - wqe->psn;
 	bool rd_atomic = ipath_wqe_is_rd_atomic(wqe);
@@ -119,7 +118,7 @@ static enum ipath_step send_packets(struct ipath_qp *qp, struct ipath_wqe *wqe, 
 	if (in_flight >= WINDOW || (new_part && !may_read(qp)) || !is_admitted(qp, wqe, run))
 		return IPATH_IDLE;
 	if (!rd_atomic)
-		return ipath_message_send(qp, wqe, min3(most, run, WINDOW - in_flight));
+		return ipath_sq_send(qp, wqe, run);
 
 	step = send_rd_atomic(qp, wqe, run);
 	qp->tx.reads += new_part && step == IPATH_STEPPED;
@@ -135,11 +134,26 @@ static bool waiting_for_receiver(struct ipath_qp *qp)
 	return qp->tx.rnr_waiting;
 }
 
-/* Sends @most packets, or fewer. Those that are sent again go one at a time. */
-enum ipath_step ipath_requester_send(struct ipath_qp *qp, u32 most)
+/* Counts the packets from @psn up to tx.psn that had been sent before. */
+static void note_sent(struct ipath_qp *qp, const struct ipath_wqe *wqe, u32 psn)
+{
+	u32 again = min(qp->tx.sent_psn - psn, qp->tx.psn - psn);
+
+	if (again < qp->tx.psn - psn)
+		qp->tx.sent_psn = qp->tx.psn;
+	if (!again)
+		return;
+	if (ipath_wqe_is_rd_atomic(wqe))
+		again = 1;
+	qp->tx.retransmits += again;
+	ipath_count_many(ipath_qp_port(qp), IPATH_RETRANSMITS, again);
+}
+
+/* Sends a run of packets, or runs a local WQE. */
+enum ipath_step ipath_requester_send(struct ipath_qp *qp)
 {
 	struct ipath_wqe *wqe = ipath_wqe(qp, qp->tx.sending);
-	bool again = qp->tx.psn != qp->tx.sent_psn;
+	u32 psn = qp->tx.psn;
 	enum ipath_fault fault;
 	enum ipath_step step;
 
@@ -165,18 +179,14 @@ enum ipath_step ipath_requester_send(struct ipath_qp *qp, u32 most)
 		return IPATH_STEPPED;
 	}
 
-	step = send_packets(qp, wqe, again ? 1 : most);
+	step = send_packets(qp, wqe);
 	qp->tx.blocked = step == IPATH_BLOCKED;
 	if (step == IPATH_UNREADABLE)
-		return fail_in_turn(qp, qp->tx.unreadable);
+		return fail_in_turn(qp, qp->tx.key_fault);
 	if (step != IPATH_STEPPED)
 		return step;
 
-	qp->tx.retransmits += again;
-	if (again)
-		ipath_count(ipath_qp_port(qp), IPATH_RETRANSMITS);
-	else
-		qp->tx.sent_psn = qp->tx.psn;
+	note_sent(qp, wqe, psn);
 	if (qp->tx.psn == wqe->psn + wqe->packets)
 		qp->tx.sending++;
 	if (!qp->tx.timing)

@@ -4,7 +4,7 @@
  * A request that is in order takes no lock of the QP's. Only a fatal error and
  * a repeated READ or atomic take tx.lock.
  */
-#include "ipath_transport.h"
+#include "ipath_rc.h"
 #include "trace/trace.h"
 
 static void queue_nak(struct ipath_qp *qp, u8 syndrome)

@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * What RC and UC share: the checks on a packet of a connection, the placing of
- * WRITEs, and the cutting of SENDs and WRITEs into packets. The receiving half
- * belongs to the QP's owner, the sending half runs under tx.lock.
+ * What RC and UC share as they receive: the checks on a packet of a connection, the
+ * placing of WRITEs, and the end of a message. The QP's owner calls.
  */
-#include "ipath_transport.h"
+#include "ipath_qp.h"
 
 /* Returns the counter of what is wrong with @packet on @path, or IPATH_STATS. */
 static enum ipath_stat check_path(const struct ipath_path *path, const struct ipath_packet *packet)
@@ -89,13 +88,6 @@ bool ipath_connected_in_sequence(const struct ipath_qp *qp, const struct ipath_p
 	return packet->length <= mtu && (packet->length || (op->flags & OP_FIRST));
 }
 
-/* For the owner. */
-struct ipath_span ipath_remote_span(const struct ipath_qp *qp, const struct ib_sge *sge, u32 offset,
-				    int access)
-{
-	return (struct ipath_span){ qp->ibqp.pd, &qp->owner->region, sge, 1, offset, access };
-}
-
 struct ib_sge ipath_reth_target(const struct ipath_packet *packet)
 {
 	const struct ib_reth *reth = packet->extra;
@@ -155,79 +147,4 @@ bool ipath_message_advance(struct ipath_qp *qp, const struct ipath_packet *packe
 	qp->rx.offset = last ? 0 : length;
 	qp->rx.msn += last;
 	return true;
-}
-
-void ipath_append_reth(struct ipath_outgoing *out, const struct ipath_wqe *wqe, u32 offset,
-		       u32 length)
-{
-	struct ib_reth *reth = ipath_append(out, sizeof(*reth));
-
-	put_unaligned_be64(wqe->remote.address + offset, &reth->vaddr);
-	reth->rkey = cpu_to_be32(wqe->remote.rkey);
-	reth->length = cpu_to_be32(length);
-}
-
-/* Sends packet tx.psn of a SEND or a WRITE, and Middles behind a Middle, up to @most in all. */
-enum ipath_step ipath_message_send(struct ipath_qp *qp, struct ipath_wqe *wqe, u32 most)
-{
-	/* By OP_FIRST and OP_LAST. */
-	static const u8 operations[][4] = {
-		[IB_WR_SEND] = {
-			IB_OPCODE_SEND_MIDDLE, IB_OPCODE_SEND_FIRST,
-			IB_OPCODE_SEND_LAST, IB_OPCODE_SEND_ONLY
-		},
-		[IB_WR_SEND_WITH_IMM] = {
-			IB_OPCODE_SEND_MIDDLE, IB_OPCODE_SEND_FIRST,
-			IB_OPCODE_SEND_LAST_WITH_IMMEDIATE, IB_OPCODE_SEND_ONLY_WITH_IMMEDIATE
-		},
-		[IB_WR_SEND_WITH_INV] = {
-			IB_OPCODE_SEND_MIDDLE, IB_OPCODE_SEND_FIRST,
-			IB_OPCODE_SEND_LAST_WITH_INVALIDATE, IB_OPCODE_SEND_ONLY_WITH_INVALIDATE
-		},
-		[IB_WR_RDMA_WRITE] = {
-			IB_OPCODE_RDMA_WRITE_MIDDLE, IB_OPCODE_RDMA_WRITE_FIRST,
-			IB_OPCODE_RDMA_WRITE_LAST, IB_OPCODE_RDMA_WRITE_ONLY
-		},
-		[IB_WR_RDMA_WRITE_WITH_IMM] = {
-			IB_OPCODE_RDMA_WRITE_MIDDLE, IB_OPCODE_RDMA_WRITE_FIRST,
-			IB_OPCODE_RDMA_WRITE_LAST_WITH_IMMEDIATE,
-			IB_OPCODE_RDMA_WRITE_ONLY_WITH_IMMEDIATE
-		},
-	};
-	u32 index = qp->tx.psn - wqe->psn, offset = index << qp->attr.mtu_shift;
-	u32 psn = qp->tx.psn & IPATH_PSN_MASK;
-	bool last = index + 1 == wqe->packets;
-	u8 operation = operations[wqe->opcode][(index ? 0 : OP_FIRST) | (last ? OP_LAST : 0)];
-	unsigned int flags = ipath_opcode(operation)->flags;
-	struct ipath_outgoing out __uninitialized;
-	enum ipath_step step;
-
-	if (qp->transport == IB_OPCODE_RC && (last || !((index + 1) % IPATH_ACK_INTERVAL)))
-		psn |= BTH_ACK_REQ;
-	ipath_packet_begin(&out, qp, ipath_qp_path(qp), operation, qp->attr.remote_qpn, psn);
-
-	if (flags & OP_RETH)
-		ipath_append_reth(&out, wqe, 0, wqe->length);
-	if (flags & OP_IMMEDIATE)
-		ipath_append_word(&out, wqe->immediate);
-	if (flags & OP_INVALIDATE)
-		ipath_append_word(&out, cpu_to_be32(wqe->invalidate_key));
-	if (last && (wqe->flags & IB_SEND_SOLICITED) && wqe->opcode != IB_WR_RDMA_WRITE)
-		out.bth->flags |= BTH_SOLICITED;
-
-	out.request = qp->transport == IB_OPCODE_RC;
-	ipath_wqe_payload(qp, wqe, offset, &out);
-	ipath_packet_end(&out, last ? wqe->length - offset : BIT(qp->attr.mtu_shift));
-	step = ipath_tx(qp, &out);
-	if (step != IPATH_STEPPED)
-		return step;
-
-	qp->tx.psn++;
-	if (index && !last) {
-		/* Up to the next packet that is the last, or may ask for an ACK. */
-		u32 end = ipath_wqe_run_end(wqe, index + 1, IPATH_ACK_INTERVAL) - 1;
-
-		qp->tx.psn += ipath_tx_again(qp, &out, min(most, end - index) - 1);
-	}
-	return step;
 }

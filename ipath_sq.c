@@ -1,42 +1,36 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The send queue: a WQE that has been posted is started, finished and completed, each in
- * order and under tx.lock.
+ * The send queue: a WQE that has been posted is started, sent, finished and completed,
+ * each in order and under tx.lock.
  */
-#include "ipath_transport.h"
+#include "ipath_send.h"
 
 /* Completions that one hold of tx.lock reports. */
 #define COMPLETION_BATCH	256
 
-/* For the send loop. */
-struct ipath_span ipath_wqe_span(struct ipath_qp *qp, const struct ipath_wqe *wqe, u32 offset,
-				 int access)
-{
-	return (struct ipath_span){
-		qp->ibqp.pd, &qp->tx.region, wqe->sges, wqe->count, offset, access
-	};
-}
-
-/* Makes the current WQE's bytes from @offset on the payload of @out. */
-void ipath_wqe_payload(struct ipath_qp *qp, struct ipath_wqe *wqe, u32 offset,
-		       struct ipath_outgoing *out)
-{
-	if (wqe->flags & IB_SEND_INLINE)
-		out->data = (const u8 *)wqe->sges + offset;
-	else
-		out->span = ipath_wqe_span(qp, wqe, offset, 0);
-	out->wqe = wqe;
-	out->backlog = qp->tx.posted - qp->tx.acked >= IPATH_STREAM ||
-		       (qp->tx.streak == IPATH_STREAM && qp->tx.posted - qp->tx.sending > 1);
-}
-
-/* Whether the WQE at tx.sending exists, and may be worked on in this state. */
-bool ipath_sq_has_work(const struct ipath_qp *qp)
-{
-	if (qp->state == IB_QPS_SQD)
-		return qp->tx.sending != qp->tx.started;
-	return qp->state == IB_QPS_RTS && qp->tx.sending != qp->tx.posted;
-}
+/* By the WQE's opcode, and then by OP_FIRST and OP_LAST. */
+static const u8 operations[][4] = {
+	[IB_WR_SEND] = {
+		IB_OPCODE_SEND_MIDDLE, IB_OPCODE_SEND_FIRST,
+		IB_OPCODE_SEND_LAST, IB_OPCODE_SEND_ONLY
+	},
+	[IB_WR_SEND_WITH_IMM] = {
+		IB_OPCODE_SEND_MIDDLE, IB_OPCODE_SEND_FIRST,
+		IB_OPCODE_SEND_LAST_WITH_IMMEDIATE, IB_OPCODE_SEND_ONLY_WITH_IMMEDIATE
+	},
+	[IB_WR_SEND_WITH_INV] = {
+		IB_OPCODE_SEND_MIDDLE, IB_OPCODE_SEND_FIRST,
+		IB_OPCODE_SEND_LAST_WITH_INVALIDATE, IB_OPCODE_SEND_ONLY_WITH_INVALIDATE
+	},
+	[IB_WR_RDMA_WRITE] = {
+		IB_OPCODE_RDMA_WRITE_MIDDLE, IB_OPCODE_RDMA_WRITE_FIRST,
+		IB_OPCODE_RDMA_WRITE_LAST, IB_OPCODE_RDMA_WRITE_ONLY
+	},
+	[IB_WR_RDMA_WRITE_WITH_IMM] = {
+		IB_OPCODE_RDMA_WRITE_MIDDLE, IB_OPCODE_RDMA_WRITE_FIRST,
+		IB_OPCODE_RDMA_WRITE_LAST_WITH_IMMEDIATE, IB_OPCODE_RDMA_WRITE_ONLY_WITH_IMMEDIATE
+	},
+};
 
 /* Gives the next WQE its PSNs, or runs it if it is local. */
 enum ipath_fault ipath_sq_start(struct ipath_qp *qp, struct ipath_wqe *wqe)
@@ -67,7 +61,59 @@ enum ipath_fault ipath_sq_start(struct ipath_qp *qp, struct ipath_wqe *wqe)
 	return IPATH_NO_FAULT;
 }
 
-/* Settles the fate of the oldest WQE that has none. */
+static void begin_datagram(struct ipath_outgoing *out, const struct ipath_qp *qp,
+			   const struct ipath_wqe *wqe)
+{
+	struct ipath_deth *deth;
+
+	ipath_packet_begin(out, qp, &wqe->ud.path, 0, wqe->ud.qpn, 0);
+	deth = ipath_append(out, sizeof(*deth));
+	deth->qkey = cpu_to_be32(wqe->ud.qkey & QKEY_USE_OWN ? qp->attr.qkey : wqe->ud.qkey);
+	deth->qpn = cpu_to_be32(qp->ibqp.qp_num);
+}
+
+/*
+ * Sends a SEND or a WRITE from tx.psn on: @packets, or as many of them as can go now.
+ * On RC the last of those @packets asks for an ACK.
+ */
+enum ipath_step ipath_sq_send(struct ipath_qp *qp, struct ipath_wqe *wqe, u32 packets)
+{
+	u32 offset = (qp->tx.psn - wqe->psn) << qp->attr.mtu_shift;
+	struct ipath_outgoing out __uninitialized;
+	enum ipath_step step;
+
+	if (qp->transport == IB_OPCODE_UD)
+		begin_datagram(&out, qp, wqe);
+	else
+		ipath_packet_begin(&out, qp, ipath_qp_path(qp), 0, qp->attr.remote_qpn, 0);
+
+	out.wqe = wqe;
+	out.packets = packets;
+	out.backlog = qp->tx.posted - qp->tx.acked >= IPATH_STREAM ||
+		      (qp->tx.streak == IPATH_STREAM && qp->tx.posted - qp->tx.sending > 1);
+	out.span = ipath_wqe_span(qp, wqe, offset, 0);
+	if (wqe->flags & IB_SEND_INLINE)
+		out.data = wqe->sges;
+	out.run = (struct ipath_run){
+		.operations = operations[wqe->opcode],
+		.psn = qp->tx.psn,
+		.length = wqe->length - offset,
+		.word = wqe->opcode == IB_WR_SEND_WITH_INV ? cpu_to_be32(wqe->invalidate_key) :
+							     wqe->immediate,
+		.mtu_shift = qp->attr.mtu_shift,
+		.shared_bytes = out.frame.header_bytes,
+		.first = !offset,
+		.solicited = (wqe->flags & IB_SEND_SOLICITED) && wqe->opcode != IB_WR_RDMA_WRITE,
+		.ack_req = qp->transport == IB_OPCODE_RC,
+	};
+	ipath_packet_end(&out, ipath_packet_cut(&out));
+
+	step = ipath_egress(qp, &out);
+	qp->tx.psn += out.sent;
+	return step;
+}
+
+/* Gives the oldest unfinished WQE its status. It completes once the chip has let go of it. */
 void ipath_sq_finish(struct ipath_qp *qp, enum ib_wc_status status)
 {
 	ipath_wqe(qp, qp->tx.acked)->status = status;

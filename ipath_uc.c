@@ -4,7 +4,7 @@
  * placed, is dropped alone and in silence. The receive WQE that it held serves
  * the next one.
  */
-#include "ipath_transport.h"
+#include "ipath_send.h"
 
 static void uc_drop_message(struct ipath_qp *qp)
 {
@@ -33,7 +33,7 @@ static bool uc_place(struct ipath_qp *qp, const struct ipath_packet *packet)
 	return !fault;
 }
 
-/* The packet has been admitted. */
+/* The packet has come from the QP's peer. */
 void ipath_uc_receive(struct ipath_qp *qp, const struct ipath_packet *packet)
 {
 	/* A First or an Only is taken whatever its PSN. */
@@ -59,12 +59,13 @@ enum ipath_step ipath_uc_send(struct ipath_qp *qp)
 		fault = ipath_sq_start(qp, wqe);
 
 	if (!fault && wqe->packets) {
-		enum ipath_step step = ipath_message_send(qp, wqe, qp->tx.turn);
+		u32 left = wqe->psn + wqe->packets - qp->tx.psn;
+		enum ipath_step step = ipath_sq_send(qp, wqe, min_t(u32, left, IPATH_TIME_SLICE));
 
 		if (step == IPATH_BLOCKED)
 			return step;
 		if (step == IPATH_UNREADABLE)
-			fault = qp->tx.unreadable;
+			fault = qp->tx.key_fault;
 	}
 
 	if (fault)

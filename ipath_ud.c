@@ -3,7 +3,8 @@
  * UD, and QP0 and QP1, which are UD with other rules for keys. Receiving belongs
  * to the QP's owner; sending runs under tx.lock.
  */
-#include "ipath_transport.h"
+#include "ipath_send.h"
+#include "mad/screen.h"
 
 /* QP1 is in all of its port's partitions. Returns the index, or -ENOENT. */
 static int match_pkey(const struct ipath_qp *qp, const struct ipath_packet *packet)
@@ -108,29 +109,6 @@ void ipath_ud_receive(struct ipath_qp *qp, const struct ipath_packet *packet)
 	ipath_receive_complete(qp, &wc, packet);
 }
 
-static enum ipath_step send_datagram(struct ipath_qp *qp, struct ipath_wqe *wqe)
-{
-	bool immediate = wqe->opcode == IB_WR_SEND_WITH_IMM;
-	struct ipath_outgoing out __uninitialized;
-	struct ipath_deth *deth;
-
-	ipath_packet_begin(&out, qp, &wqe->ud.path,
-			   immediate ? IB_OPCODE_SEND_ONLY_WITH_IMMEDIATE : IB_OPCODE_SEND_ONLY,
-			   wqe->ud.qpn, qp->tx.psn & IPATH_PSN_MASK);
-	if (wqe->flags & IB_SEND_SOLICITED)
-		out.bth->flags |= BTH_SOLICITED;
-
-	deth = ipath_append(&out, sizeof(*deth));
-	deth->qkey = cpu_to_be32(wqe->ud.qkey & QKEY_USE_OWN ? qp->attr.qkey : wqe->ud.qkey);
-	deth->qpn = cpu_to_be32(qp->ibqp.qp_num);
-	if (immediate)
-		ipath_append_word(&out, wqe->immediate);
-
-	ipath_wqe_payload(qp, wqe, 0, &out);
-	ipath_packet_end(&out, wqe->length);
-	return ipath_tx(qp, &out);
-}
-
 static u32 longest_datagram(const struct ipath_qp *qp)
 {
 	if (qp->ibqp.qp_type != IB_QPT_UD)
@@ -138,25 +116,10 @@ static u32 longest_datagram(const struct ipath_qp *qp)
 	return ib_mtu_enum_to_int(READ_ONCE(ipath_qp_port(qp)->mtu));
 }
 
-/* A datagram starts and finishes in one step. */
+/* A datagram is sent as a UC message of one packet is. */
 enum ipath_step ipath_ud_send(struct ipath_qp *qp)
 {
-	struct ipath_wqe *wqe = ipath_wqe(qp, qp->tx.sending);
-	enum ipath_step step;
-
-	if (!ipath_sq_has_work(qp))
-		return IPATH_IDLE;
-	if (wqe->length > longest_datagram(qp)) {
+	if (ipath_sq_has_work(qp) && ipath_wqe(qp, qp->tx.sending)->length > longest_datagram(qp))
 		ipath_sq_fail(qp, IB_WC_LOC_LEN_ERR, IPATH_FAULT_DATAGRAM_LONG);
-		return IPATH_IDLE;
-	}
-
-	step = send_datagram(qp, wqe);
-	if (step == IPATH_UNREADABLE) {
-		ipath_sq_fail_locally(qp, qp->tx.unreadable);
-	} else if (step == IPATH_STEPPED) {
-		qp->tx.psn++;
-		ipath_sq_finish(qp, IB_WC_SUCCESS);
-	}
-	return step;
+	return ipath_uc_send(qp);
 }

@@ -10,7 +10,6 @@
 #include <linux/types.h>
 
 #include "upcalls.h"
-#include <linux/uio.h>
 
 #define IPATH_PCI_DEVICE	0x7322
 
@@ -24,11 +23,11 @@
 #define IPATH_MAX_HEADER	88	/* LRH, GRH, BTH and AtomicETH */
 #define IPATH_HEADER_ENTRY	120	/* room for headers in a header queue's entry */
 #define IPATH_MAX_PIO_PAYLOAD	256
-#define IPATH_MAX_FRAGMENTS	3
+#define IPATH_MAX_PIECES	3	/* of a payload that the chip reads in place */
 #define IPATH_SDMA_PACKETS	256
 /* One slot stays empty, or a full ring could look like an empty one. */
 #define IPATH_SDMA_ROOM		(IPATH_SDMA_PACKETS - 1)
-#define IPATH_SDMA_BURST	16	/* packets that one call can queue */
+#define IPATH_SDMA_BURST	16	/* packets that are queued together */
 #define IPATH_VL_ARB_ENTRIES	16
 #define IPATH_VL_MANAGEMENT	15
 
@@ -199,27 +198,28 @@ u16 ipath_pio_send(struct ipath_chip *chip, struct ipath_frame *frame);
 bool ipath_pio_send_reserved(struct ipath_context *context, struct ipath_frame *frame);
 bool ipath_pio_is_waiting(struct ipath_chip *chip, unsigned int port, u16 ticket);
 
-/* How soon somebody will want to know that the chip has read a packet. */
-enum ipath_notice {
-	IPATH_NOTICE_NONE,		/* not before a later packet, or the watchdog's next look */
-	IPATH_NOTICE_REPORT,		/* when it calls ipath_sdma_poll() */
-	IPATH_NOTICE_INTERRUPT,		/* unasked, at the end of its launch */
+/* Bytes of a payload that are contiguous in memory. */
+struct ipath_piece {
+	const void *memory;
+	u32 bytes;
+	dma_addr_t address;
 };
 
 /*
- * The payloads of @packets packets that the chip fetches. @fragments are NULL or
- * cover them all, and queueing uses them up. The chip reads them in place if it can;
- * otherwise they become NULL, and @copy, if there is one, is asked to fill a buffer.
+ * Packets that enter an SDMA ring together. The caller sets the first four fields, begins
+ * the burst, loads each packet, and ends the burst.
  */
-struct ipath_gather {
-	unsigned int packets;
-	const __be32 *last_words;	/* of each packet's header, or NULL for the frame's */
-	struct kvec *fragments;
-	u64 *tickets;			/* by port; gets that of a packet that is read in place */
-	enum ipath_notice notice;	/* for the last packet */
-	int (*copy)(const void *source, void *to, u32 length);
-	const void *source;
+struct ipath_burst {
+	struct ipath_piece *pieces;	/* of all the payloads, or NULL; loading uses them up */
+	u64 *tickets;			/* by port; set if the chip will read @pieces in place */
 	const void *sender;		/* for ipath_sdma_withdraw(), or NULL */
+	bool interrupt;			/* somebody will wait for the ticket without polling */
+
+	bool in_place;
+	unsigned int taken;
+	unsigned int loaded;
+	struct ipath_sdma *sdma;
+	struct ipath_sdma_slot *slots[IPATH_SDMA_BURST];
 };
 
 /*
@@ -231,8 +231,10 @@ static inline unsigned int ipath_ticket_port(u64 ticket)
 	return ticket % IPATH_MAX_PORTS;
 }
 
-int ipath_sdma_queue(struct ipath_chip *chip, struct ipath_frame *frame,
-		     struct ipath_gather *gather, u64 *ticket);
+int ipath_sdma_begin(struct ipath_chip *chip, unsigned int port, struct ipath_burst *burst,
+		     unsigned int packets);
+void *ipath_sdma_load(struct ipath_burst *burst, struct ipath_frame *frame);
+bool ipath_sdma_end(struct ipath_burst *burst, unsigned int packets, u64 *ticket);
 void ipath_sdma_launch(struct ipath_chip *chip, unsigned int port);
 unsigned int ipath_sdma_room(struct ipath_chip *chip, unsigned int port, unsigned int *depth);
 bool ipath_sdma_is_stalled(struct ipath_chip *chip, unsigned int port);

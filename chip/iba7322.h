@@ -30,8 +30,8 @@
 #define LARGE_BUFFERS		32
 #define ALL_BUFFERS		(SMALL_BUFFERS + LARGE_BUFFERS + IPATH_MAX_PORTS)
 
-#define SDMA_DESCRIPTORS	(IPATH_SDMA_PACKETS * (1 + IPATH_MAX_FRAGMENTS))
-#define SDMA_HEADER_ROOM	128
+#define SDMA_DESCRIPTORS	(IPATH_SDMA_PACKETS * (1 + IPATH_MAX_PIECES))
+#define SDMA_SLOT_BYTES		(128 + IPATH_MAX_MTU)
 
 /* A packet that somebody wants back, and that has waited this long, is worth a halt. */
 #define WITHDRAWAL_GRACE	(HZ / 50)
@@ -42,6 +42,8 @@
 #define EAGER_MAX_ENTRIES	2048
 
 #define IRQ_SOURCES		(IPATH_MAX_PORTS * (1 + IPATH_MAX_CONTEXTS))
+
+#define FULL_RATE		16	/* in units of 2.5 Gb/s */
 
 #define CONTROL_RUNNING		CONTROL_FETCH_EARLY
 
@@ -79,32 +81,22 @@ struct ipath_context {
 	dma_addr_t header_address;
 } ____cacheline_aligned;
 
-/* A piece of a payload that the chip reads in place. */
-struct ipath_sdma_piece {
-	const void *memory;
-	dma_addr_t address;
-	u32 bytes;
-};
-
 /* What one packet needs. Whoever has taken a free slot fills it without a lock. */
 struct ipath_sdma_slot {
-	u8 *header;
-	dma_addr_t header_address;
-	void *bounce;
-	dma_addr_t bounce_address;
+	u8 *buffer;		/* for the PBC and the packet, but for @pieces */
+	dma_addr_t address;
 	u16 header_bytes;	/* with the PBC, as is the next */
 	u16 total_bytes;
-	u8 mappings;
+	u8 piece_count;
 	u8 descriptors;		/* 0 once the packet has been dropped */
 	bool withdrawn;
 	const void *sender;
 	unsigned long queued_at;
-	struct ipath_sdma_piece pieces[IPATH_MAX_FRAGMENTS];
+	struct ipath_piece pieces[IPATH_MAX_PIECES];
 };
 
 struct ipath_sdma_ring {
 	__le64 descriptors[SDMA_DESCRIPTORS][2];
-	u8 headers[IPATH_SDMA_PACKETS][SDMA_HEADER_ROOM];
 	__le64 head;
 };
 
@@ -331,6 +323,28 @@ static inline void port_write(struct ipath_chip_port *port, u32 offset, u64 valu
 	chip_write(port->chip, port_reg(port->index, offset), value);
 }
 
+static_assert(offsetof(struct ipath_frame, bytes) == offsetofend(struct ipath_frame, control));
+
+/* Writes the PBC, and returns where the bytes for the chip begin. */
+static inline const void *ipath_frame_seal(struct ipath_frame *frame)
+{
+	u32 dwords = ipath_frame_bytes(frame) / 4 + 1;
+	u64 control = FIELD_PREP(PBC_DWORDS, dwords) | FIELD_PREP(PBC_PORT, frame->port);
+
+	if (frame->vl == IPATH_VL_MANAGEMENT)
+		control |= PBC_VL15;
+	else
+		control |= FIELD_PREP(PBC_VL, frame->vl);
+
+	/* The delay counts the time of two dwords at 40 Gb/s, beyond what the link itself takes. */
+	if (frame->path_rate && frame->path_rate < frame->link_rate)
+		control |= FIELD_PREP(PBC_DELAY, DIV_ROUND_UP(dwords, 2) *
+				      (DIV_ROUND_UP(FULL_RATE, frame->path_rate) -
+				       FULL_RATE / frame->link_rate));
+	frame->control = cpu_to_le64(control);
+	return (const u8 *)frame + offsetof(struct ipath_frame, control);
+}
+
 u64 ipath_counter_read(struct ipath_chip_port *port, enum ipath_link_counter counter);
 void ipath_counters_rebase(struct ipath_chip *chip, int sign);
 
@@ -359,7 +373,6 @@ void ipath_pio_stop(struct ipath_chip *chip);
 void ipath_pio_disarm(struct ipath_chip *chip, unsigned int buffer);
 void ipath_pio_recover(struct ipath_chip *chip);
 void ipath_port_send_control(struct ipath_chip_port *port, u64 clear, u64 set);
-void ipath_frame_seal(struct ipath_frame *frame);
 
 int ipath_receive_prepare(struct ipath_chip *chip);
 void ipath_receive_start(struct ipath_chip *chip);

@@ -18,33 +18,12 @@
 #define REPORT_BYTES	64
 #define REPORT_EVERY	4
 #define REPORT_WAIT_US	USEC_PER_SEC
-#define FULL_RATE	16	/* in units of 2.5 Gb/s */
 
 #define SEND_RUNNING	(SEND_REPORT | SEND_REPORT_PAD | \
 			 FIELD_PREP(SEND_REPORT_EVERY, REPORT_EVERY))
 
 #define STATE_GENERATION	BIT(0)
 #define STATE_BUSY		BIT(1)
-
-static_assert(offsetof(struct ipath_frame, bytes) == offsetofend(struct ipath_frame, control));
-
-void ipath_frame_seal(struct ipath_frame *frame)
-{
-	u32 dwords = ipath_frame_bytes(frame) / 4 + 1;
-	u64 control = FIELD_PREP(PBC_DWORDS, dwords) | FIELD_PREP(PBC_PORT, frame->port);
-
-	if (frame->vl == IPATH_VL_MANAGEMENT)
-		control |= PBC_VL15;
-	else
-		control |= FIELD_PREP(PBC_VL, frame->vl);
-
-	/* The delay counts the time of two dwords at 40 Gb/s, beyond what the link itself takes. */
-	if (frame->path_rate && frame->path_rate < frame->link_rate)
-		control |= FIELD_PREP(PBC_DELAY, DIV_ROUND_UP(dwords, 2) *
-				      (DIV_ROUND_UP(FULL_RATE, frame->path_rate) -
-				       FULL_RATE / frame->link_rate));
-	frame->control = cpu_to_le64(control);
-}
 
 static unsigned int reported_state(const struct ipath_chip *chip, unsigned int buffer)
 {
@@ -109,9 +88,8 @@ static int pool_send(struct ipath_chip *chip, struct ipath_pio_pool *pool,
 		}
 
 		__change_bit(i, pool->generation);
-		ipath_frame_seal(frame);
 		chip_write_buffer(chip, pool->offset + i * chip->buffer_stride,
-				  (u8 *)frame + offsetof(struct ipath_frame, control),
+				  ipath_frame_seal(frame),
 				  sizeof(frame->control) + ipath_frame_bytes(frame));
 		return i;
 	}

@@ -5,14 +5,14 @@
  * polls, by the interrupt if a packet has asked for one, or by the watchdog.
  * Callable from any context, except to wait or to empty the ring.
  *
- * A packet takes one slot: a descriptor for its header, and at most
- * IPATH_MAX_FRAGMENTS for its payload. So only slots can run out.
+ * A packet takes one slot: a descriptor for the slot's buffer, and at most
+ * IPATH_MAX_PIECES more for a payload in place. So only slots can run out.
  *
  * A sender can withdraw its packets. The chip may have fetched their descriptors,
  * so those that do not leave soon are dropped by halting the engine and writing
  * the ring anew. Their slots stay, empty, so that tickets keep their order.
- * Such a halt also copies all other payloads, and so are new ones until the link
- * has moved on. So one halt serves all who want their pages back.
+ * Such a halt copies all other payloads into their slots, and new payloads are copied
+ * until the link has moved on. So one halt serves all who want their pages back.
  */
 #include <linux/dma-mapping.h>
 
@@ -40,8 +40,8 @@ static u64 packets_of(u64 ticket)
 
 static void unmap_slot(struct ipath_sdma *sdma, struct ipath_sdma_slot *slot)
 {
-	while (slot->mappings) {
-		const struct ipath_sdma_piece *piece = &slot->pieces[--slot->mappings];
+	while (slot->piece_count) {
+		const struct ipath_piece *piece = &slot->pieces[--slot->piece_count];
 
 		dma_unmap_single(&sdma->chip->pdev->dev, piece->address, piece->bytes,
 				 DMA_TO_DEVICE);
@@ -57,33 +57,30 @@ static void free_slot(struct ipath_sdma *sdma, struct ipath_sdma_slot *slot)
 }
 
 /* The chip reads whole, aligned dwords, and must not see a byte beyond the payload. */
-static bool map_slot(struct ipath_sdma *sdma, struct ipath_sdma_slot *slot,
-		     struct ipath_gather *gather, u32 bytes)
+static bool map_slot(struct ipath_burst *burst, struct ipath_sdma_slot *slot, u32 bytes)
 {
-	struct device *dev = &sdma->chip->pdev->dev;
-	unsigned int i;
+	struct device *dev = &burst->sdma->chip->pdev->dev;
 
-	for (i = 0; bytes && i < IPATH_MAX_FRAGMENTS; i++) {
-		struct ipath_sdma_piece *piece = &slot->pieces[i];
-		struct kvec *fragment = gather->fragments;
-		u32 length = min_t(size_t, bytes, fragment->iov_len);
+	while (bytes && slot->piece_count < IPATH_MAX_PIECES) {
+		struct ipath_piece *piece = &slot->pieces[slot->piece_count], *from = burst->pieces;
+		u32 length = min(bytes, from->bytes);
 
-		if (!IS_ALIGNED((uintptr_t)fragment->iov_base | length, 4))
+		if (!IS_ALIGNED((uintptr_t)from->memory | length, 4))
 			break;
-		piece->address = dma_map_single_attrs(dev, fragment->iov_base, length,
+		piece->memory = from->memory;
+		piece->bytes = length;
+		piece->address = dma_map_single_attrs(dev, (void *)piece->memory, length,
 						      DMA_TO_DEVICE, DMA_ATTR_NO_WARN);
 		if (dma_mapping_error(dev, piece->address))
 			break;
-		piece->memory = fragment->iov_base;
-		piece->bytes = length;
+		slot->piece_count++;
 		bytes -= length;
-		fragment->iov_base += length;
-		fragment->iov_len -= length;
-		gather->fragments += !fragment->iov_len;
+		from->memory += length;
+		from->bytes -= length;
+		burst->pieces += !from->bytes;
 	}
-	slot->mappings = i;
 	if (bytes)
-		unmap_slot(sdma, slot);
+		unmap_slot(burst->sdma, slot);
 	return !bytes;
 }
 
@@ -124,20 +121,17 @@ static struct ipath_sdma_slot *slot_of(struct ipath_sdma *sdma, u64 packet)
 	return sdma->order[packet % IPATH_SDMA_PACKETS];
 }
 
-/* Writes the descriptors of a packet whose slot has mapped its payload, or else holds it. */
 static __always_inline void describe_packet(struct ipath_sdma *sdma, struct ipath_sdma_slot *slot)
 {
-	u32 offset = slot->header_bytes, total = slot->total_bytes;
-	bool bounce = total != offset && !slot->mappings;
-	unsigned int i;
+	unsigned int i, pieces = slot->piece_count;
+	u32 offset, total = slot->total_bytes;
 
-	write_descriptor(sdma, slot->header_address, offset, 0, total);
-	if (bounce)
-		write_descriptor(sdma, slot->bounce_address, total - offset, offset, total);
-	for (i = 0; i < slot->mappings; i++)
+	offset = write_descriptor(sdma, slot->address, pieces ? slot->header_bytes : total, 0,
+				  total);
+	for (i = 0; i < pieces; i++)
 		offset = write_descriptor(sdma, slot->pieces[i].address, slot->pieces[i].bytes,
 					  offset, total);
-	slot->descriptors = 1 + bounce + slot->mappings;
+	slot->descriptors = 1 + pieces;
 }
 
 /* A ring that has been empty for a while no longer says anything about the link. */
@@ -149,126 +143,106 @@ static void forget_old_halt(struct ipath_sdma *sdma)
 		WRITE_ONCE(sdma->flow, SDMA_FLOWING);
 }
 
-/* Returns how many slots it has taken, or an error as ipath_sdma_queue() does. */
-static int take_slots(struct ipath_sdma *sdma, struct ipath_gather *gather,
-		      struct ipath_sdma_slot **slots)
+/*
+ * Takes slots for up to @packets, and returns how many. With none it returns -EBUSY if
+ * the packets should wait, or -ENETDOWN if they are lost, and the burst needs no end.
+ */
+int ipath_sdma_begin(struct ipath_chip *chip, unsigned int port, struct ipath_burst *burst,
+		     unsigned int packets)
 {
+	struct ipath_sdma *sdma = engine_of(chip, port);
 	unsigned long flags;
 	int i, count;
+
+	/* Nobody waits for a stalled ring, so nobody else would see it move. */
+	if (READ_ONCE(sdma->flow) == SDMA_STALLED)
+		ipath_sdma_reap(sdma);
 
 	spin_lock_irqsave(&sdma->lock, flags);
 	if (sdma->flow != SDMA_FLOWING)
 		forget_old_halt(sdma);
 	if (sdma->flow != SDMA_FLOWING)
-		gather->fragments = NULL;
+		burst->pieces = NULL;
 
-	count = min(gather->packets, sdma->free_count);
+	count = min(packets, sdma->free_count);
 	if (sdma->state != SDMA_RUNNING)
 		count = sdma->state == SDMA_OFF ? -ENETDOWN : -EBUSY;
 	else if (!count)
 		count = sdma->flow == SDMA_STALLED ? -ENETDOWN : -EBUSY;
 	for (i = 0; i < count; i++)
-		slots[i] = sdma->free[sdma->free_count - 1 - i];
+		burst->slots[i] = sdma->free[sdma->free_count - 1 - i];
 	WRITE_ONCE(sdma->free_count, sdma->free_count - i);
 	spin_unlock_irqrestore(&sdma->lock, flags);
+
+	burst->sdma = sdma;
+	burst->taken = i;
+	burst->loaded = 0;
+	burst->in_place = false;
 	return count;
 }
 
-static bool load_payload(struct ipath_sdma *sdma, struct ipath_sdma_slot *slot,
-			 struct ipath_gather *gather, u32 bytes)
+/* Fills the next slot. Returns where to copy the payload, or NULL if the chip reads it in place. */
+void *ipath_sdma_load(struct ipath_burst *burst, struct ipath_frame *frame)
 {
-	if (!bytes || (gather->fragments && map_slot(sdma, slot, gather, bytes)))
-		return true;
-	if (!gather->copy)
-		return false;
-	gather->fragments = NULL;
-	memset(slot->bounce + bytes, 0, -bytes & 3);
-	return !gather->copy(gather->source, slot->bounce, bytes);
-}
-
-/* Returns how many of @count slots now hold their packets. */
-static int fill_slots(struct ipath_sdma *sdma, const struct ipath_frame *frame,
-		      struct ipath_gather *gather, struct ipath_sdma_slot **slots, int count)
-{
+	struct ipath_sdma_slot *slot = burst->slots[burst->loaded++];
 	u32 header_bytes = sizeof(frame->control) + frame->header_bytes;
-	u32 total_bytes = sizeof(frame->control) + ipath_frame_bytes(frame);
-	int i;
 
-	for (i = 0; i < count && load_payload(sdma, slots[i], gather, frame->payload_bytes); i++) {
-		struct ipath_sdma_slot *slot = slots[i];
+	slot->header_bytes = header_bytes;
+	slot->total_bytes = header_bytes + ALIGN(frame->payload_bytes, 4);
+	slot->withdrawn = false;
+	slot->sender = burst->sender;
+	slot->queued_at = jiffies;
+	if (frame->payload_bytes % 4)
+		*(u32 *)(slot->buffer + slot->total_bytes - 4) = 0;	/* the pad */
+	memcpy(slot->buffer, ipath_frame_seal(frame), header_bytes);
 
-		memcpy(slot->header, (const u8 *)frame + offsetof(struct ipath_frame, control),
-		       header_bytes);
-		if (gather->last_words)
-			((__be32 *)(slot->header + header_bytes))[-1] = gather->last_words[i];
-		slot->header_bytes = header_bytes;
-		slot->total_bytes = total_bytes;
-		slot->withdrawn = false;
-		slot->sender = gather->sender;
-		slot->queued_at = jiffies;
+	if (burst->pieces && map_slot(burst, slot, frame->payload_bytes)) {
+		burst->in_place = true;
+		return NULL;
 	}
-	return i;
+	burst->pieces = NULL;
+	return slot->buffer + header_bytes;
 }
 
-/* Returns the ticket of the last. */
-static u64 add_packets(struct ipath_sdma *sdma, const struct ipath_gather *gather,
-		       struct ipath_sdma_slot **slots, int count)
+/* Returns the ticket of the last packet. The chip reports when it has read that one. */
+static u64 add_packets(struct ipath_sdma *sdma, const struct ipath_burst *burst, unsigned int count)
 {
 	u64 ticket = make_ticket(sdma, sdma->queued + count);
-	int i;
+	unsigned int i;
 
 	if (sdma->finished == sdma->queued)
 		WRITE_ONCE(sdma->oldest_at, jiffies);
 	for (i = 0; i < count; i++) {
-		sdma->order[sdma->queued++ % IPATH_SDMA_PACKETS] = slots[i];
-		describe_packet(sdma, slots[i]);
+		sdma->order[sdma->queued++ % IPATH_SDMA_PACKETS] = burst->slots[i];
+		describe_packet(sdma, burst->slots[i]);
 	}
-	if (gather->notice == IPATH_NOTICE_REPORT)
-		flag_newest(sdma, DESC_REPORT);
-	else if (gather->notice == IPATH_NOTICE_INTERRUPT)
-		sdma->wants_interrupt = true;
+	flag_newest(sdma, DESC_REPORT);
+	sdma->wants_interrupt |= burst->interrupt;
 
-	if (gather->fragments)
-		gather->tickets[sdma->port] = ticket;
+	if (burst->in_place)
+		burst->tickets[sdma->port] = ticket;
 	else if (sdma->flow != SDMA_FLOWING)
 		sdma->copied = sdma->queued;
 	return ticket;
 }
 
-/*
- * Queues packets like @frame, and returns how many. It stops at one that finds no
- * room or cannot be loaded. If that is the first, it returns -EBUSY if the packet
- * should wait, -ENETDOWN if it is lost, or -EACCES for its payload.
- */
-int ipath_sdma_queue(struct ipath_chip *chip, struct ipath_frame *frame,
-		     struct ipath_gather *gather, u64 *ticket)
+/* Queues the first @packets that were loaded. Returns false if a halt has come in between. */
+bool ipath_sdma_end(struct ipath_burst *burst, unsigned int packets, u64 *ticket)
 {
-	struct ipath_sdma_slot *slots[IPATH_SDMA_BURST] __uninitialized;
-	struct ipath_sdma *sdma = engine_of(chip, frame->port);
+	struct ipath_sdma *sdma = burst->sdma;
 	unsigned long flags;
-	int taken, count;
-
-	/* Nobody waits for a stalled ring, so nobody else would see it move. */
-	if (READ_ONCE(sdma->flow) == SDMA_STALLED)
-		ipath_sdma_reap(sdma);
-	taken = take_slots(sdma, gather, slots);
-	if (taken < 0)
-		return taken;
-	ipath_frame_seal(frame);
-	count = fill_slots(sdma, frame, gather, slots, taken);
+	bool running;
 
 	spin_lock_irqsave(&sdma->lock, flags);
-	if (!count)
-		count = -EACCES;
-	/* The engine may have been halted meanwhile. */
-	else if (sdma->state != SDMA_RUNNING || (sdma->flow != SDMA_FLOWING && gather->fragments))
-		count = -EBUSY;
-	else
-		*ticket = add_packets(sdma, gather, slots, count);
-	while (taken > max(count, 0))
-		free_slot(sdma, slots[--taken]);
+	running = sdma->state == SDMA_RUNNING && (sdma->flow == SDMA_FLOWING || !burst->in_place);
+	if (!running)
+		packets = 0;
+	if (packets)
+		*ticket = add_packets(sdma, burst, packets);
+	while (burst->taken > packets)
+		free_slot(sdma, burst->slots[--burst->taken]);
 	spin_unlock_irqrestore(&sdma->lock, flags);
-	return count;
+	return running;
 }
 
 static bool oldest_is_late(const struct ipath_sdma *sdma)
@@ -308,9 +282,10 @@ bool ipath_sdma_is_stalled(struct ipath_chip *chip, unsigned int port)
 
 static void ring_doorbell(struct ipath_sdma *sdma, bool interrupt)
 {
-	flag_newest(sdma, DESC_REPORT | (interrupt ? DESC_IRQ : 0));
-	if (interrupt)
+	if (interrupt) {
+		flag_newest(sdma, DESC_IRQ);
 		sdma->interrupting = sdma->queued;
+	}
 	sdma->wants_interrupt = false;
 	sdma->launched = sdma->queued;
 	chip_write(sdma->chip, port_reg(sdma->port, PORT_SDMA_TAIL), sdma->tail);
@@ -457,8 +432,8 @@ void ipath_sdma_empty(struct ipath_sdma *sdma, enum ipath_sdma_state state,
 
 static void copy_slot(struct ipath_sdma *sdma, struct ipath_sdma_slot *slot)
 {
-	unsigned int i, pieces = slot->mappings;
-	void *to = slot->bounce;
+	unsigned int i, pieces = slot->piece_count;
+	void *to = slot->buffer + slot->header_bytes;
 
 	unmap_slot(sdma, slot);
 	for (i = 0; i < pieces; to += slot->pieces[i++].bytes)

@@ -17,7 +17,7 @@
 #define GENTLE_HALT_TIMEOUT	HZ
 #define CLEANUP_MS		10
 #define FETCH_MARK		8
-#define BOUNCES_PER_BLOCK	8
+#define SLOTS_PER_BLOCK		15	/* in 64 KiB */
 #define WATCH_INTERVAL		DIV_ROUND_UP(HZ, 250)
 #define STALLS_BEFORE_RESTART	(STALL_LIMIT / WATCH_INTERVAL)
 #define WITHDRAWAL_POLL_US	100
@@ -132,10 +132,9 @@ void ipath_sdma_discard(struct ipath_chip *chip, unsigned int port)
 {
 	struct ipath_sdma *sdma = &chip->ports[port].sdma;
 
-	mutex_lock(&sdma->mutex);
+	guard(mutex)(&sdma->mutex);
 	if (sdma->state == SDMA_RUNNING)
 		sdma_restart(sdma, SDMA_FLOWING);
-	mutex_unlock(&sdma->mutex);
 }
 
 static void sdma_recover(struct work_struct *work)
@@ -171,9 +170,9 @@ static void take_back(struct ipath_sdma *sdma, u64 ticket)
 	unsigned long due;
 	int err;
 
-	mutex_lock(&sdma->mutex);
+	guard(mutex)(&sdma->mutex);
 	if (sdma->state != SDMA_RUNNING || !has_wanted(sdma, ticket, &due))
-		goto out;
+		return;
 
 	/* The head in memory is as old as the last packet that asked for it. */
 	before = ipath_sdma_read_head(sdma);
@@ -184,8 +183,6 @@ static void take_back(struct ipath_sdma *sdma, u64 ticket)
 		ipath_sdma_empty(sdma, SDMA_OFF, SDMA_FLOWING);
 	else
 		ipath_sdma_refill(sdma, before, after);
-out:
-	mutex_unlock(&sdma->mutex);
 }
 
 /* Sleeps until the chip reads no page of a packet up to @ticket that is wanted back. */
@@ -233,10 +230,9 @@ static void sdma_watchdog(struct work_struct *work)
 
 	if (sdma->stalls < STALLS_BEFORE_RESTART)
 		return;
-	mutex_lock(&sdma->mutex);
+	guard(mutex)(&sdma->mutex);
 	if (sdma->state == SDMA_RUNNING)
 		sdma_restart(sdma, SDMA_STALLED);
-	mutex_unlock(&sdma->mutex);
 }
 
 /* Whether the link takes no packets. Sleeps for up to a second. */
@@ -258,7 +254,6 @@ int ipath_sdma_start(struct ipath_sdma *sdma)
 	struct ipath_chip *chip = sdma->chip;
 	DECLARE_BITMAP(buffers, ALL_BUFFERS) = {};
 	unsigned int i;
-	int err;
 
 	bitmap_set(buffers, first_buffer(sdma), ipath_sdma_buffers(sdma));
 	for (i = 0; i < ARRAY_SIZE(buffers); i++)
@@ -268,21 +263,18 @@ int ipath_sdma_start(struct ipath_sdma *sdma)
 	chip_write(chip, port_reg(sdma->port, PORT_SDMA_HEAD_REPORT),
 		   sdma->ring_address + offsetof(struct ipath_sdma_ring, head));
 
-	mutex_lock(&sdma->mutex);
+	guard(mutex)(&sdma->mutex);
 	sdma->watching = false;
-	err = sdma_restart(sdma, SDMA_FLOWING);
-	mutex_unlock(&sdma->mutex);
-	return err;
+	return sdma_restart(sdma, SDMA_FLOWING);
 }
 
 void ipath_sdma_stop(struct ipath_sdma *sdma)
 {
-	mutex_lock(&sdma->mutex);
+	guard(mutex)(&sdma->mutex);
 	if (sdma->state == SDMA_RUNNING) {
 		halt_engine(sdma, false);
 		ipath_sdma_empty(sdma, SDMA_OFF, SDMA_FLOWING);
 	}
-	mutex_unlock(&sdma->mutex);
 }
 
 int ipath_sdma_init(struct ipath_chip_port *port)
@@ -308,16 +300,14 @@ int ipath_sdma_init(struct ipath_chip_port *port)
 		struct ipath_sdma_slot *slot = &sdma->slots[i];
 
 		sdma->free[sdma->free_count++] = slot;
-		slot->header = sdma->ring->headers[i];
-		slot->header_address = sdma->ring_address + (slot->header - (u8 *)sdma->ring);
-		if (i % BOUNCES_PER_BLOCK) {
-			slot->bounce = slot[-1].bounce + IPATH_MAX_MTU;
-			slot->bounce_address = slot[-1].bounce_address + IPATH_MAX_MTU;
+		if (i % SLOTS_PER_BLOCK) {
+			slot->buffer = slot[-1].buffer + SDMA_SLOT_BYTES;
+			slot->address = slot[-1].address + SDMA_SLOT_BYTES;
 			continue;
 		}
-		slot->bounce = dmam_alloc_coherent(dev, BOUNCES_PER_BLOCK * IPATH_MAX_MTU,
-						   &slot->bounce_address, GFP_KERNEL);
-		if (!slot->bounce)
+		slot->buffer = dmam_alloc_coherent(dev, SLOTS_PER_BLOCK * SDMA_SLOT_BYTES,
+						   &slot->address, GFP_KERNEL);
+		if (!slot->buffer)
 			return -ENOMEM;
 	}
 	return 0;

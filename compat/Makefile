@@ -17,6 +17,9 @@ ipath-lacks := \
 	$(call ipath-probe,system_dfl_wq,linux/workqueue.h,\*system_dfl_wq\b) \
 	$(call ipath-probe,vm_flags_set,linux/mm.h,void vm_flags_set\b) \
 	$(call ipath-probe,ib_umem_get_va,rdma/ib_umem.h,\*\s*ib_umem_get_va\b) \
+	$(call ipath-probe,ib_no_udata_io,rdma/uverbs_ioctl.h,int ib_no_udata_io\b) \
+	$(call ipath-probe,uverbs_robust_udata,rdma/ib_verbs.h,uverbs_robust_udata) \
+	$(call ipath-probe,pre_destroy_cq,rdma/ib_verbs.h,\*pre_destroy_cq\b) \
 	$(call ipath-probe,resize_user_cq,rdma/ib_verbs.h,\*resize_user_cq\b) \
 	$(call ipath-probe,resize_cq_unsigned,rdma/ib_verbs.h,\*resize_(user_)?cq\b[^;]*unsigned) \
 	$(call ipath-probe,reg_user_mr_dmah,rdma/ib_verbs.h,\*reg_user_mr\b[^;]*ib_dmah) \

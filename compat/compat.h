@@ -46,12 +46,36 @@
 #define resize_user_cq			resize_cq
 #endif
 
+#ifdef IPATH_LACKS_ib_no_udata_io
+#define ib_is_udata_in_empty(udata) ({ struct ib_udata *_in = (udata); \
+	!_in || !_in->inlen || ib_is_udata_cleared(_in, 0, _in->inlen) ? 0 : -EOPNOTSUPP; })
+#define ib_no_udata_io(udata) ({ struct ib_udata *_u = (udata); \
+	ib_is_udata_in_empty(_u) ?: _u && clear_user(_u->outbuf, _u->outlen) ? -EFAULT : 0; })
+#define ib_respond_udata(udata, response) ({ struct ib_udata *_u = (udata); \
+	clear_user(_u->outbuf, _u->outlen) ? -EFAULT : \
+	ib_copy_to_udata(_u, &(response), min(sizeof(response), _u->outlen)); })
+#define ib_copy_validate_udata_in(udata, request, last) ({ struct ib_udata *_u = (udata); \
+	_u->inlen < offsetofend(typeof(request), last) ? -EINVAL : \
+	copy_struct_from_user(&(request), sizeof(request), _u->inbuf, _u->inlen); })
+#endif
+
+/* An operation or a flag that the core lacks goes to a field for objects that we do not have. */
+#ifdef IPATH_LACKS_uverbs_robust_udata
+#define uverbs_robust_udata		size_ib_mw
+#endif
+
 /*
  * A macro that bears the name of one of our functions changes its declaration
  * and its definition. It leaves alone the bare name in ib_device_ops.
  */
 #ifdef IPATH_LACKS_resize_cq_unsigned
 #define ipath_resize_cq(cq, ...)	ipath_resize_cq(cq, int entries, struct ib_udata *udata)
+#endif
+
+#ifdef IPATH_LACKS_pre_destroy_cq
+#define pre_destroy_cq			size_ib_xrcd
+enum { ipath_pre_destroy_cq };
+#define ipath_pre_destroy_cq(...)	ipath_stop_cq(__VA_ARGS__)
 #endif
 
 #ifdef IPATH_LACKS_reg_user_mr_dmah

@@ -6,7 +6,7 @@
  */
 #include <rdma/ib_pack.h>
 
-#include "ipath_qp.h"
+#include "ipath_verbs.h"
 #include "mad/agent.h"
 #include "mad_rmpp.h"
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * What the management agents offer to the verbs and the module. The calls that
- * the data path makes are in ipath_upcalls.h and port/upcalls.h.
+ * the data path makes are in mad/screen.h and port/upcalls.h.
  */
 #ifndef IPATH_MAD_H
 #define IPATH_MAD_H

@@ -3,8 +3,8 @@
  * Drops, before ib_core sees them, the MADs with which a peer could fill the
  * kernel's log or its memory. Runs in the receive context of QP0 or QP1.
  */
-#include "ipath_transport.h"
 #include "mad/agent.h"
+#include "mad/screen.h"
 
 /* ib_core accepts these directed routes, and then fails to send along them. */
 static bool smp_has_bad_route(const struct ib_smp *smp)

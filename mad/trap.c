@@ -5,8 +5,9 @@
  * many are pending, it sends at most one trap in each subnet timeout, so that a
  * flood of bad packets is no flood of traps. Notices are raised in any context.
  */
-#include "ipath_transport.h"
 #include "mad/agent.h"
+#include "port/port.h"
+#include "trace/trace.h"
 
 #define SHORTEST_INTERVAL	(HZ / 10)
 /* A subnet timeout that has been lowered takes effect within this time. */

@@ -169,7 +169,7 @@ static void send_cnp(struct ipath_qp *qp, const struct ipath_packet *packet, uns
 	out.bth->opcode = IB_OPCODE_CNP;
 	memset(ipath_append(&out, CNP_PAYLOAD), 0, CNP_PAYLOAD);
 	ipath_packet_end(&out, 0);
-	if (ipath_tx_ack(qp->owner, &out))
+	if (ipath_egress_at_once(qp->owner, &out))
 		ipath_count(packet->port, IPATH_BECNS_SENT);
 }
 

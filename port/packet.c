@@ -37,7 +37,7 @@ static const struct ipath_opcode opcodes[OPCODE_OPERATION + 1] = {
 	[IB_OPCODE_SEND_ONLY_WITH_INVALIDATE] = { IPATH_SEND, OP_ONLY | OP_INVALIDATE, WORD },
 };
 
-const struct ipath_opcode *ipath_opcode(u8 opcode)
+static const struct ipath_opcode *ipath_opcode(u8 opcode)
 {
 	static const struct ipath_opcode reserved;
 	u8 operation = opcode & OPCODE_OPERATION;
@@ -144,65 +144,89 @@ bool ipath_packet_follow(struct ipath_packet *packet, const struct ipath_arrival
 	return true;
 }
 
-static void append_grh(struct ipath_outgoing *out, const struct ipath_path *path)
+static void build_grh(struct ib_grh *grh, const struct ipath_port *port,
+		      const struct ipath_path *path)
 {
-	struct ib_grh *grh = ipath_append(out, sizeof(*grh));
-
 	grh->version_tclass_flow = path->class_flow;
 	grh->next_hdr = IB_GRH_NEXT_HDR;
 	grh->hop_limit = path->hop_limit;
-	grh->sgid.global.subnet_prefix = READ_ONCE(out->port->gid_prefix);
-	grh->sgid.global.interface_id = READ_ONCE(out->port->guids[path->sgid_index]);
+	grh->sgid.global.subnet_prefix = READ_ONCE(port->gid_prefix);
+	grh->sgid.global.interface_id = READ_ONCE(port->guids[path->sgid_index]);
 	grh->dgid = path->dgid;
 }
 
-/* Builds the headers up to the BTH. @psn may include BTH_ACK_REQ. */
+/* Makes @out one packet, with the headers up to the BTH. @psn may include BTH_ACK_REQ. */
 void ipath_packet_begin(struct ipath_outgoing *out, const struct ipath_qp *qp,
 			const struct ipath_path *path, u8 operation, u32 qpn, u32 psn)
 {
 	struct ipath_port *port = &qp->dev->ports[path->port];
-	struct ipath_frame *frame = &out->frame;
-	u16 lid = READ_ONCE(port->lid);
-	struct ipath_lrh *lrh;
+	u16 lid = READ_ONCE(port->lid), pkey = READ_ONCE(port->pkeys[path->pkey_index]);
+	u8 vl = READ_ONCE(port->sl_to_vl[path->sl]), next = LRH_NEXT_BTH;
+	struct ipath_lrh *lrh = (void *)out->frame.bytes;
+	struct ipath_bth *bth = (void *)(lrh + 1);
+	bool migrated = qp->transport != IB_OPCODE_UD &&
+			READ_ONCE(qp->migration) == IB_MIG_MIGRATED;
 
-	out->port = port;
-	out->data = NULL;
-	out->span = (struct ipath_span){};
-	out->backlog = false;
-	out->request = false;
-	out->in_place = false;
-	out->response = false;
-	out->wqe = NULL;
+	if (unlikely(qp->ibqp.qp_type == IB_QPT_SMI)) {
+		vl = IPATH_VL_MANAGEMENT;
+		pkey = IB_DEFAULT_PKEY_FULL;
+	}
+	if (unlikely(path->class_flow)) {
+		build_grh((void *)bth, port, path);
+		bth = (void *)bth + sizeof(struct ib_grh);
+		next = LRH_NEXT_GRH;
+	}
 
-	frame->port = path->port;
-	frame->header_bytes = 0;
-	frame->path_rate = path->rate;
-	frame->link_rate = READ_ONCE(port->rate);
-	if (qp->ibqp.qp_type == IB_QPT_SMI)
-		frame->vl = IPATH_VL_MANAGEMENT;
-	else
-		frame->vl = READ_ONCE(port->sl_to_vl[path->sl]);
-
-	lrh = ipath_append(out, sizeof(*lrh));
-	lrh->control = cpu_to_be16(FIELD_PREP(LRH_VL, frame->vl) | FIELD_PREP(LRH_SL, path->sl) |
-				   (path->class_flow ? LRH_NEXT_GRH : LRH_NEXT_BTH));
+	lrh->control = cpu_to_be16(FIELD_PREP(LRH_VL, vl) | FIELD_PREP(LRH_SL, path->sl) | next);
 	lrh->dlid = cpu_to_be16(path->dlid);
 	lrh->slid = cpu_to_be16(lid ? lid | ipath_path_bits(port, path->path_bits) :
 				      IPATH_PERMISSIVE_LID);
-	if (path->class_flow)
-		append_grh(out, path);
+	bth->opcode = qp->transport | operation;
+	bth->flags = migrated ? BTH_MIG_REQ : 0;
+	bth->pkey = cpu_to_be16(pkey);
+	bth->qpn = cpu_to_be32(qpn);
+	bth->psn = cpu_to_be32(psn);
 
-	out->bth = ipath_append(out, sizeof(*out->bth));
-	out->bth->opcode = qp->transport | operation;
-	out->bth->flags = 0;
-	if (qp->transport != IB_OPCODE_UD && READ_ONCE(qp->migration) == IB_MIG_MIGRATED)
-		out->bth->flags = BTH_MIG_REQ;
-	out->bth->qpn = cpu_to_be32(qpn);
-	out->bth->psn = cpu_to_be32(psn);
-	if (qp->ibqp.qp_type == IB_QPT_SMI)
-		out->bth->pkey = cpu_to_be16(IB_DEFAULT_PKEY_FULL);
-	else
-		out->bth->pkey = cpu_to_be16(READ_ONCE(port->pkeys[path->pkey_index]));
+	out->port = port;
+	out->bth = bth;
+	out->wqe = NULL;
+	out->data = NULL;
+	out->packets = 1;
+	out->sent = 0;
+	out->backlog = false;
+	out->response = false;
+	out->frame.port = path->port;
+	out->frame.vl = vl;
+	out->frame.path_rate = path->rate;
+	out->frame.link_rate = READ_ONCE(port->rate);
+	out->frame.header_bytes = (u8 *)(bth + 1) - out->frame.bytes;
+}
+
+/* Builds the headers that depend on the next packet's place in its run. Returns its length. */
+u32 ipath_packet_cut(struct ipath_outgoing *out)
+{
+	const struct ipath_run *run = &out->run;
+	u32 left = run->length - (out->sent << run->mtu_shift);
+	u32 length = min(left, 1U << run->mtu_shift);
+	u32 psn = (run->psn + out->sent) & IPATH_PSN_MASK;
+	u8 operation = run->operations[(run->first && !out->sent ? OP_FIRST : 0) |
+				       (length == left ? OP_LAST : 0)];
+	unsigned int flags = opcodes[operation].flags;
+	struct ipath_bth *bth = out->bth;
+
+	if (run->ack_req && out->sent + 1 == out->packets)
+		psn |= BTH_ACK_REQ;
+	bth->opcode = (bth->opcode & OPCODE_TRANSPORT) | operation;
+	bth->psn = cpu_to_be32(psn);
+	if (run->solicited && length == left)
+		bth->flags |= BTH_SOLICITED;
+
+	out->frame.header_bytes = run->shared_bytes;
+	if (flags & OP_RETH)
+		ipath_append_reth(out, 0, left);
+	if (flags & (OP_AETH | OP_IMMEDIATE | OP_INVALIDATE))
+		ipath_append_word(out, run->word);
+	return length;
 }
 
 /* Fills in the lengths, for a payload of @length bytes. */

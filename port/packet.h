@@ -9,10 +9,7 @@
 #include <rdma/ib_mad.h>
 #include <rdma/ib_pack.h>
 
-#include "ipath_qp.h"
-
-/* Besides a message's last packet, one in this many asks for an ACK. */
-#define IPATH_ACK_INTERVAL	16
+#include "ipath_verbs.h"
 
 /* A longer READ is asked for in parts of this many packets, since no responder has a window. */
 #define IPATH_READ_PART		128
@@ -64,17 +61,34 @@ static inline bool ipath_prefix_matches(const union ib_gid *gid, __be64 prefix)
 	       gid->global.subnet_prefix == IPATH_DEFAULT_PREFIX;
 }
 
-/* A packet that is being built. The payload is @data if that is set, else @span. */
+/* What differs between the packets of a run. ipath_packet_cut() builds their headers from it. */
+struct ipath_run {
+	const u8 *operations;		/* by OP_FIRST and OP_LAST */
+	u32 psn;			/* of the run's first packet */
+	u32 length;			/* from that packet to the end of the message */
+	__be32 word;			/* the immediate, the IETH or the AETH */
+	u8 mtu_shift;
+	u8 shared_bytes;		/* of headers that all of them have */
+	bool first;			/* the run begins the message */
+	bool solicited;
+	bool ack_req;			/* in the run's last packet */
+};
+
+/*
+ * A run of packets of one message, most often just one. @frame has the headers of the next
+ * to go. Its payload begins at @span.offset, in @data if that is set, and else in @span.
+ */
 struct ipath_outgoing {
 	struct ipath_port *port;
 	struct ipath_bth *bth;
-	const void *data;
-	struct ipath_span span;
-	bool backlog;			/* more packets are waiting behind it */
-	bool request;			/* of RC: something will come back */
-	bool in_place;			/* it is in an SDMA ring, and was not copied */
-	bool response;			/* to a READ or an atomic */
 	struct ipath_wqe *wqe;		/* that it is part of, if any */
+	const void *data;
+	u8 packets;
+	u8 sent;
+	bool backlog;			/* more packets are waiting behind it */
+	bool response;			/* to a READ or an atomic */
+	struct ipath_span span;
+	struct ipath_run run;
 	struct ipath_frame frame;
 };
 
@@ -92,18 +106,27 @@ static inline void ipath_append_word(struct ipath_outgoing *out, __be32 word)
 	*(__be32 *)ipath_append(out, sizeof(word)) = word;
 }
 
+static inline void ipath_append_reth(struct ipath_outgoing *out, u32 offset, u32 length)
+{
+	struct ib_reth *reth = ipath_append(out, sizeof(*reth));
+
+	put_unaligned_be64(out->wqe->remote.address + offset, &reth->vaddr);
+	reth->rkey = cpu_to_be32(out->wqe->remote.rkey);
+	reth->length = cpu_to_be32(length);
+}
+
 static inline bool ipath_packet_is_marked(const struct ipath_packet *packet)
 {
 	return packet->bth->qpn & cpu_to_be32(BTH_FECN | BTH_BECN);
 }
 
 /* port/packet.c */
-const struct ipath_opcode *ipath_opcode(u8 opcode);
 bool ipath_packet_parse(struct ipath_packet *packet, struct ipath_port *port,
 			const struct ipath_arrival *arrival);
 bool ipath_packet_follow(struct ipath_packet *packet, const struct ipath_arrival *arrival);
 void ipath_packet_begin(struct ipath_outgoing *out, const struct ipath_qp *qp,
 			const struct ipath_path *path, u8 operation, u32 qpn, u32 psn);
+u32 ipath_packet_cut(struct ipath_outgoing *out);
 void ipath_packet_end(struct ipath_outgoing *out, u32 length);
 
 #endif

@@ -20,7 +20,7 @@ void ipath_qp_choose_owner(struct ipath_qp *qp);
 /* The send path: waking a QP, and sending a CNP. */
 void ipath_send_schedule(struct ipath_qp *qp);
 void ipath_send_alarm(struct ipath_qp *qp, ktime_t when);
-bool ipath_tx_ack(struct ipath_rx *rx, struct ipath_outgoing *out);
+bool ipath_egress_at_once(struct ipath_rx *rx, struct ipath_outgoing *out);
 
 /* The device has failed. */
 void ipath_qps_fail(struct ipath_device *dev);

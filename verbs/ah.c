@@ -68,7 +68,7 @@ int ipath_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init, struct i
 	int err;
 
 	ah->count = udata ? &dev->ah_count : &dev->kernel_ah_count;
-	err = ipath_path_check(ibah->device, init->ah_attr) ?:
+	err = ib_no_udata_io(udata) ?: ipath_path_check(ibah->device, init->ah_attr) ?:
 	      ipath_quota_take(ibah->device, "AHs", ah->count, udata ? IPATH_MAX_AH : INT_MAX);
 	if (err)
 		return err;

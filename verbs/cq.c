@@ -2,8 +2,6 @@
 /*
  * The verbs that make, resize and free completion queues.
  */
-#include <rdma/uverbs_ioctl.h>
-
 #include "verbs/verbs.h"
 
 static int make_ring(struct ib_device *ibdev, struct ipath_ring *ring, int entries,
@@ -87,13 +85,24 @@ int ipath_resize_cq(struct ib_cq *ibcq, unsigned int entries, struct ib_udata *u
 				  entries) : 0;
 }
 
+/* ib_free_cq() calls this before it stops polling, so no late handler can start that again. */
+int ipath_pre_destroy_cq(struct ib_cq *ibcq)
+{
+	ipath_cq_stop(to_ipath_cq(ibcq));
+	return 0;
+}
+
 int ipath_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 {
 	struct ipath_cq *cq = to_ipath_cq(ibcq);
+	int err = ib_no_udata_io(udata);
 
-	ipath_cq_stop(cq);
-	/* ib_free_cq() has cancelled its work, but a late handler has queued it again. */
-	if (ibcq->poll_ctx == IB_POLL_WORKQUEUE || ibcq->poll_ctx == IB_POLL_UNBOUND_WORKQUEUE)
+	if (err)
+		return err;
+	ipath_pre_destroy_cq(ibcq);
+	/* A core that has no such operation may be polling again by now. */
+	if (!ibcq->device->ops.pre_destroy_cq && ibcq->poll_ctx > IB_POLL_SOFTIRQ &&
+	    ibcq->poll_ctx <= IB_POLL_LAST_POOL_TYPE)
 		cancel_work_sync(&ibcq->work);
 	/* The core's softirq lets ib_free_cq() go on, and only then arms the CQ once more. */
 	if (is_polled_in_softirq(ibcq))

@@ -20,9 +20,6 @@ static int ipath_query_device(struct ib_device *ibdev, struct ib_device_attr *at
 {
 	const struct ipath_device *dev = to_ipath(ibdev);
 
-	if (udata && (udata->inlen || udata->outlen))
-		return ipath_refuse(ibdev, -EINVAL, "query_device takes no driver data");
-
 	*attr = (struct ib_device_attr){
 		.sys_image_guid = READ_ONCE(dev->system_guid),
 		.vendor_id = IPATH_OUI,
@@ -59,7 +56,7 @@ static int ipath_query_device(struct ib_device *ibdev, struct ib_device_attr *at
 		.max_pkeys = IPATH_PKEYS,
 		.local_ca_ack_delay = ACK_DELAY,
 	};
-	return 0;
+	return ib_no_udata_io(udata);
 }
 
 static int ipath_modify_device(struct ib_device *ibdev, int mask, struct ib_device_modify *modify)
@@ -89,7 +86,7 @@ static int ipath_modify_device(struct ib_device *ibdev, int mask, struct ib_devi
 
 static int ipath_alloc_ucontext(struct ib_ucontext *context, struct ib_udata *udata)
 {
-	return 0;
+	return ib_no_udata_io(udata);
 }
 
 /* Also stands for disassociation: a mapped ring is plain memory, and may stay mapped. */
@@ -99,13 +96,17 @@ static void ipath_release_ucontext(struct ib_ucontext *context)
 
 static int ipath_alloc_pd(struct ib_pd *pd, struct ib_udata *udata)
 {
-	return ipath_quota_take(pd->device, "PDs", &to_ipath(pd->device)->pd_count, IPATH_MAX_PD);
+	return ib_no_udata_io(udata) ?:
+	       ipath_quota_take(pd->device, "PDs", &to_ipath(pd->device)->pd_count, IPATH_MAX_PD);
 }
 
 static int ipath_dealloc_pd(struct ib_pd *pd, struct ib_udata *udata)
 {
-	atomic_dec(&to_ipath(pd->device)->pd_count);
-	return 0;
+	int err = ib_no_udata_io(udata);
+
+	if (!err)
+		atomic_dec(&to_ipath(pd->device)->pd_count);
+	return err;
 }
 
 static const struct ib_device_ops ipath_ops = {
@@ -113,6 +114,7 @@ static const struct ib_device_ops ipath_ops = {
 	/* The provider binds to this. */
 	.driver_id = RDMA_DRIVER_QIB,
 	.uverbs_abi_ver = ABI_VERSION,
+	.uverbs_robust_udata = true,
 
 	.alloc_hw_device_stats = ipath_alloc_hw_device_stats,
 	.alloc_hw_port_stats = ipath_alloc_hw_port_stats,
@@ -151,6 +153,7 @@ static const struct ib_device_ops ipath_ops = {
 	.post_recv = ipath_post_recv,
 	.post_send = ipath_post_send,
 	.post_srq_recv = ipath_post_srq_recv,
+	.pre_destroy_cq = ipath_pre_destroy_cq,
 	.process_mad = ipath_process_mad,
 	.query_ah = ipath_query_ah,
 	.query_device = ipath_query_device,

@@ -296,20 +296,21 @@ int ipath_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struc
 	struct qp_change request = {
 		.qp = qp, .apply = modify_as_owner, .attr = attr, .mask = mask
 	};
+	int err = ib_no_udata_io(udata);
 
+	if (err)
+		return err;
 	if (mask & ~IB_QP_ATTR_STANDARD_BITS)
 		return ipath_refuse(ibqp->device, -EOPNOTSUPP, "attr_mask %#x has unknown bits",
 				    mask);
 	if (bad_values(qp, attr, mask))
 		return -EINVAL;
 
-	mutex_lock(&qp->state_mutex);
+	guard(mutex)(&qp->state_mutex);
 	request.slots = slots_wanted(qp, attr, mask);
 	request.ring = kcalloc(request.slots, sizeof(*request.ring), GFP_KERNEL_ACCOUNT);
-	if (!request.ring) {
-		mutex_unlock(&qp->state_mutex);
+	if (!request.ring)
 		return -ENOMEM;
-	}
 
 	make_change(&request);
 	kfree(request.ring);
@@ -318,7 +319,6 @@ int ipath_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struc
 		ipath_qp_reset(qp);
 	if (request.allowed && request.next == IB_QPS_ERR)
 		ipath_sdma_await_withdrawal(qp->dev->chip, request.ticket);
-	mutex_unlock(&qp->state_mutex);
 	return request.allowed ? 0 : -EINVAL;
 }
 

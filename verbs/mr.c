@@ -67,10 +67,13 @@ struct ib_mr *ipath_get_dma_mr(struct ib_pd *pd, int access)
 struct ib_mr *ipath_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iova, int access,
 				struct ib_dmah *dmah, struct ib_udata *udata)
 {
+	int err = ib_no_udata_io(udata);
 	struct sg_page_iter iter;
 	struct ib_umem *umem;
 	struct ipath_mr *mr;
 
+	if (err)
+		return ERR_PTR(err);
 	if (access & ~KNOWN_ACCESS)
 		return ERR_PTR(ipath_refuse(pd->device, -EOPNOTSUPP, "access has unknown bits %#x",
 					    access & ~KNOWN_ACCESS));
@@ -152,7 +155,10 @@ int ipath_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int count, unsig
 int ipath_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 {
 	struct ipath_mr *mr = to_ipath_mr(ibmr);
+	int err = ib_no_udata_io(udata);
 
+	if (err)
+		return err;
 	ipath_key_remove(to_ipath(ibmr->device), mr);
 	mr_free(mr);
 	return 0;

@@ -8,7 +8,7 @@
 #include "trace/trace.h"
 #include "verbs/verbs.h"
 
-/* Entries that kept the reserved numbers taken would make each lookup go through four levels. */
+/* Skips the chip's two reserved numbers. Entries for them would make the xarray deeper. */
 static int choose_number(struct ipath_device *dev, u32 *qpn)
 {
 	for (;;) {
@@ -29,7 +29,7 @@ static int publish_qp(struct ipath_qp *qp)
 	u32 qpn = qp->ibqp.qp_type == IB_QPT_GSI;
 	int err;
 
-	lockdep_assert_held(&dev->qp_mutex);
+	guard(mutex)(&dev->qp_mutex);
 	if (ipath_qp_is_management(qp))
 		err = rcu_access_pointer(port->management_qps[qpn]) ? -EBUSY : 0;
 	else
@@ -151,12 +151,7 @@ int ipath_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_
 	err = ipath_quota_take(&dev->ibdev, "QPs", &dev->qp_count, IPATH_MAX_QP);
 	if (err)
 		return err;
-	err = ipath_send_init(qp) ?: alloc_queues(qp, init->srq, udata);
-	if (!err) {
-		mutex_lock(&dev->qp_mutex);
-		err = publish_qp(qp);
-		mutex_unlock(&dev->qp_mutex);
-	}
+	err = ipath_send_init(qp) ?: alloc_queues(qp, init->srq, udata) ?: publish_qp(qp);
 	if (err) {
 		free_queues(qp);
 		atomic_dec(&dev->qp_count);
@@ -173,7 +168,10 @@ int ipath_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 {
 	struct ipath_qp *qp = to_ipath_qp(ibqp);
 	struct ipath_device *dev = qp->dev;
+	int err = ib_no_udata_io(udata);
 
+	if (err)
+		return err;
 	if (ipath_mcast_attached(qp))
 		return ipath_refuse(&dev->ibdev, -EBUSY, "QP %u is in a multicast group",
 				    ibqp->qp_num);
@@ -185,9 +183,8 @@ int ipath_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 		xa_erase(&dev->qps, ibqp->qp_num);
 	mutex_unlock(&dev->qp_mutex);
 
-	mutex_lock(&qp->state_mutex);
-	ipath_qp_reset(qp);
-	mutex_unlock(&qp->state_mutex);
+	scoped_guard(mutex, &qp->state_mutex)
+		ipath_qp_reset(qp);
 
 	/* A context that does not own the QP may have found it too. */
 	ipath_rx_synchronize(dev);

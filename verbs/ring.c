@@ -6,7 +6,6 @@
 #include <linux/sizes.h>
 #include <linux/vmalloc.h>
 #include <rdma/rvt-abi.h>
-#include <rdma/uverbs_ioctl.h>
 
 #include "verbs/verbs.h"
 
@@ -77,7 +76,7 @@ void ipath_ring_destroy(struct ipath_ring *ring)
 		kvfree(ring->memory);
 }
 
-/* Answers a verb with the offset at which the ring can be mapped. */
+/* Answers a verb that takes no driver data with the offset at which the ring can be mapped. */
 int ipath_ring_announce(const struct ipath_ring *ring, struct ib_udata *udata)
 {
 	u64 offset = ring->entry ? rdma_user_mmap_get_offset(ring->entry) : 0;
@@ -86,7 +85,7 @@ int ipath_ring_announce(const struct ipath_ring *ring, struct ib_udata *udata)
 		return 0;
 	if (udata->outlen < sizeof(offset))
 		return -EINVAL;
-	return ib_copy_to_udata(udata, &offset, sizeof(offset));
+	return ib_is_udata_in_empty(udata) ?: ib_respond_udata(udata, offset);
 }
 
 /*

@@ -41,14 +41,17 @@ int ipath_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struct
 	err = ipath_rq_create(&srq->rq, attr->max_wr, attr->max_sge, udata) ?:
 	      ipath_ring_announce(&srq->rq.ring, udata);
 	if (err)
-		ipath_destroy_srq(ibsrq, udata);
+		ipath_destroy_srq(ibsrq, NULL);
 	return err;
 }
 
 int ipath_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
 {
 	struct ipath_srq *srq = to_ipath_srq(ibsrq);
+	int err = ib_no_udata_io(udata);
 
+	if (err)
+		return err;
 	cancel_work_sync(&srq->limit_work);
 	ipath_ring_destroy(&srq->rq.ring);
 	atomic_dec(&to_ipath(ibsrq->device)->srq_count);
@@ -58,16 +61,13 @@ int ipath_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
 /* The command has no response, so the provider passes the address of one. */
 static int announce_new_ring(const struct ipath_ring *ring, struct ib_udata *udata)
 {
-	u64 address;
+	struct { u64 offset_address; } request;
 
 	if (!udata)
 		return 0;
-	if (udata->inlen < sizeof(address))
-		return -EINVAL;
-	if (ib_copy_from_udata(&address, udata, sizeof(address)))
-		return -EFAULT;
-	return put_user(rdma_user_mmap_get_offset(ring->entry),
-			(u64 __user *)u64_to_user_ptr(address));
+	return ib_copy_validate_udata_in(udata, request, offset_address) ?:
+	       put_user(rdma_user_mmap_get_offset(ring->entry),
+			(u64 __user *)u64_to_user_ptr(request.offset_address));
 }
 
 static int change_srq(struct ipath_srq *srq, const struct ib_srq_attr *attr, int mask,

@@ -5,7 +5,9 @@
 #ifndef IPATH_VERBS_VERBS_H
 #define IPATH_VERBS_VERBS_H
 
-#include "ipath_transport.h"
+#include <rdma/uverbs_ioctl.h>
+
+#include "ipath_rc.h"
 
 /* Counts an object in, unless there are @limit already. */
 static inline int ipath_quota_take(struct ib_device *ibdev, const char *objects, atomic_t *count,
@@ -27,6 +29,7 @@ int ipath_destroy_ah(struct ib_ah *ibah, u32 flags);
 /* verbs/cq.c */
 int ipath_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 		    struct uverbs_attr_bundle *attrs);
+int ipath_pre_destroy_cq(struct ib_cq *ibcq);
 int ipath_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata);
 int ipath_resize_cq(struct ib_cq *ibcq, unsigned int entries, struct ib_udata *udata);
 

@@ -73,7 +73,7 @@ inline ipath_ack_queue(rank)
 	}
 }
 
-inline way_is_clear()
+inline ipath_responder_is_idle()
 {
 	clear = true;
 #ifndef NO_LOOK_AT_RESPONSES
@@ -114,7 +114,7 @@ inline ipath_acks_send()
 	if
 	:: r_ack ->
 		d_step { ack = r_ack; r_ack = 0 }
-		way_is_clear();
+		ipath_responder_is_idle();
 		if
 		:: d_step { clear -> pay(ack, false); wire(ack, false) }
 		/* Even when the way is clear there may be no buffer. */
@@ -200,7 +200,7 @@ active proctype owner()
 #define may_use_pio	(sdma_done >= s_ticket)
 #endif
 
-inline ipath_tx(rank, is_response)
+inline ipath_egress(rank, is_response)
 {
 	if
 	:: d_step { may_use_pio -> pay(rank, is_response); wire(rank, is_response) }
@@ -241,11 +241,11 @@ inline ipath_responder_send()
 	:: s_response != r_responses ->
 		if
 		:: ack_first[s_response] ->
-			ipath_tx(ACK(response_psn[s_response] - 1), false);
+			ipath_egress(ACK(response_psn[s_response] - 1), false);
 			ack_first[s_response] = !stepped;
 			break
 		:: !ack_first[s_response] && pending[s_response] ->
-			ipath_tx(ACK(response_psn[s_response]), true);
+			ipath_egress(ACK(response_psn[s_response]), true);
 			if
 			:: stepped -> next_response()
 			:: else
@@ -258,7 +258,7 @@ inline ipath_responder_send()
 		ack = handed_ack;
 #endif
 		if
-		:: ack -> ipath_tx(RANK(ack), false)
+		:: ack -> ipath_egress(RANK(ack), false)
 		:: else -> stepped = false
 		fi;
 #ifdef NO_COMPARE_BEFORE_CLEARING

@@ -4,7 +4,7 @@
  * CQs, its turn and its tickets. The loop runs under tx.lock, in the tasklet or in
  * the caller of ipath_post_send(). The others only schedule the tasklet.
  */
-#include "ipath_transport.h"
+#include "ipath_rc.h"
 
 void ipath_send_schedule(struct ipath_qp *qp)
 {
@@ -34,7 +34,7 @@ static unsigned int sdma_room(struct ipath_turn_queue *turns, unsigned int *dept
 	return ipath_sdma_room(port->dev->chip, port->index, depth);
 }
 
-/* Returns whether the time slice ran out. */
+/* Returns whether the time slice has ended with work left. */
 static bool send_slice(struct ipath_qp *qp)
 {
 	unsigned int port;
@@ -44,9 +44,9 @@ static bool send_slice(struct ipath_qp *qp)
 	ipath_turn_begin(&qp->tx.peer_turn);
 	ipath_turn_begin(&qp->tx.pace);
 	qp->tx.coalescing = false;
-	qp->tx.turn = IPATH_TIME_SLICE;
-	while (qp->tx.turn && send_step(qp) == IPATH_STEPPED)
-		qp->tx.turn--;
+	qp->tx.slice = IPATH_TIME_SLICE;
+	while (qp->tx.slice && send_step(qp) == IPATH_STEPPED)
+		qp->tx.slice--;
 	for (port = 0; qp->tx.unlaunched; port++, qp->tx.unlaunched >>= 1)
 		if (qp->tx.unlaunched & 1)
 			ipath_sdma_launch(qp->dev->chip, port);
@@ -54,7 +54,7 @@ static bool send_slice(struct ipath_qp *qp)
 	ipath_turn_end(&qp->tx.peer_turn);
 	ipath_turn_end(&qp->tx.pace);
 	ipath_region_release(&qp->tx.region);
-	return !qp->tx.turn;
+	return !qp->tx.slice && (ipath_sq_has_work(qp) || ipath_responder_has_work(qp));
 }
 
 void ipath_send_run(struct ipath_qp *qp)

@@ -2,12 +2,11 @@
 /*
  * All that the transport calls in the layers above it. "make lint" refuses any other call.
  */
-#ifndef IPATH_UPCALLS_H
-#define IPATH_UPCALLS_H
+#ifndef IPATH_MAD_SCREEN_H
+#define IPATH_MAD_SCREEN_H
 
-#include "port/packet.h"
+#include "port/port.h"
 
-/* mad/screen.c */
 enum ipath_stat ipath_mad_screen(const struct ipath_qp *qp, const struct ipath_packet *packet);
 
 #endif
