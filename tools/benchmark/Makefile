@@ -8,8 +8,8 @@ override CFLAGS += -std=gnu11 -Wall -Wextra -Werror -D_GNU_SOURCE
 
 .PHONY: all
 
-all: $(O)/ballast $(O)/copy-rate $(O)/verb-times
+all: $(O)/ballast $(O)/copy-rate $(O)/mad-rate $(O)/verb-times
 
-$(O)/%: %.c objects.h Makefile
+$(O)/%: %.c objects.h timing.h Makefile
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $< -Wl,--as-needed -libverbs
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $< -Wl,--as-needed -libverbs -libumad

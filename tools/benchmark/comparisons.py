@@ -1,9 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What is compared with what, and the targets."""
+"""What is compared with what, and the targets. Rows that need the same labs stand together."""
 
-import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,24 +10,11 @@ from typing import Any
 from lab.cluster import Lab
 from lab.host import PROJECT
 from lab.options import Options
-from lab.profile import Profile
 
-from . import samples
-from .results import Results, Sample, Target
-from .samples import BANDWIDTH, LATENCY, RATE
-
-
-@dataclass(frozen=True)
-class Side:
-    name: str
-    options: Options
-    # Of the iterations that a measure names, so that a slow side takes no longer than a fast one.
-    share: float = 1
-    latency_words: tuple[str, ...] = ()
-
-    def changed(self, **options: Any) -> "Side":
-        return dataclasses.replace(self, options=dataclasses.replace(self.options, **options))
-
+from . import costs, lab_times, samples, workloads
+from .results import LATENCY, Sample, Target
+from .rows import Method, Row, Side
+from .samples import BANDWIDTH, RATE, TAIL
 
 QUIET = Options(ipoib=False, shares=(PROJECT,))
 IPATH = Side("ib_ipath", QUIET)
@@ -37,178 +23,241 @@ QIB = Side("ib_qib", dataclasses.replace(
 RXE = Side("rxe", dataclasses.replace(QUIET, driver="rxe"), share=0.125,
            latency_words=("--inline_size=64",))
 
-SWEEP_SIZES = (8, 256, 4096, 65536, 1 << 20)
-SWEEP_BYTES = 256 << 20
+
+def _with_qib(**options: Any) -> tuple[Side, Side]:
+    return IPATH.changed(**options), QIB.changed(**options)
+
+
+# A guest and the fabric have a core each on a small host. But only one end can poll.
+ONE_GUEST = _with_qib(nodes=1, ports=2)
+TWO_CPUS = _with_qib(nodes=1, ports=2, cpus=2)
+IOMMU = _with_qib(nodes=1, ports=2, iommu=True)
+TWO_GUESTS = _with_qib()
+# The plugin slows the guests down, so these labs give no times.
+PROFILED = _with_qib(profile=True)
+SERVICES = _with_qib(ipoib=True, packages=workloads.PACKAGES)
+# An NFS client needs fast registration, which ib_qib lacks.
+NFS_SERVERS = SERVICES[0], SERVICES[1].changed(driver="qib,ipath").named("ib_qib as the server")
+RXE_SERVICES = SERVICES[0], RXE.changed(ipoib=True, packages=workloads.PACKAGES)
+STRICT = IPATH.changed(timing="strict")
+
+KIB, MIB = 1 << 10, 1 << 20
+SWEEP_SIZES = (8, 256, 4096, 65536, MIB)
+SWEEP_BYTES = 256 * MIB
+EVENTS = "--events"
+ATOMIC_SIZE = 8
 
 
 @dataclass(frozen=True)
 class Measure:
+    """A run of perftest's ib_PROGRAM. The iterations are those of all QPs together."""
+
     program: str
     size: int
     iterations: int
-    figure: str
+    more: str = ""
+    qps: int = 1
+    loopback: bool = False
+    counted: bool = True
 
     @property
-    def title(self) -> str:
-        return f"{self.program}, {self.size} bytes"
+    def figure(self) -> str:
+        return LATENCY if "lat" in self.program else RATE if self.size <= 64 else BANDWIDTH
 
     def words(self, side: Side) -> list[str]:
-        words = [self.program, f"--size={self.size}", "--mtu=4096"]
+        words = [f"ib_{self.program}", "--mtu=4096", *self.more.split()]
+        if "atomic" not in self.program:
+            words.append(f"--size={self.size}")
         if self.figure != LATENCY:
-            return [*words, "--noPeak"]
-        return words if "read" in self.program else [*words, *side.latency_words]
+            return [*words, "--noPeak", f"--qp={self.qps}"]
+        return [*words, *side.latency_words] if self._echoed else words
 
-    def sample(self, side: Side, lab: Lab, counted: bool = True) -> Sample:
-        iterations = max(int(self.iterations * side.share), 20)
-        # A round trip of SENDs or WRITEs is two messages.
-        each = 2 if self.figure == LATENCY and "read" not in self.program else 1
-        return samples.timed(lab, [*self.words(side), f"--iters={iterations}"], self.figure,
-                             iterations * each if counted else 0)
+    @property
+    def _echoed(self) -> bool:
+        return self.program in ("send_lat", "write_lat")
 
-
-LATENCIES = [Measure(f"ib_{verb}_lat", 2, 4000, LATENCY) for verb in ("send", "write", "read")]
-BANDWIDTHS = [Measure(f"ib_{verb}_bw", 65536, 8000, BANDWIDTH)
-              for verb in ("write", "read", "send")]
-SMALL_WRITES = Measure("ib_write_bw", 64, 64000, RATE)
-# For how many packets each is watched: far more than perftest has posted but not sent.
-PROFILED = {LATENCIES[0]: 8000, SMALL_WRITES: 64000, BANDWIDTHS[0]: 256000}
+    def __call__(self, side: Side, lab: Lab) -> Sample:
+        iterations = max(int(self.iterations * side.share), 20) // self.qps
+        each = 2 if self._echoed or "--bidirectional" in self.more else 1
+        with samples.quick_teardown(lab, self.qps > 1):
+            return samples.timed(lab, [*self.words(side), f"--iters={iterations}"], self.figure,
+                                 iterations * self.qps * each * self.counted, self.loopback)
 
 
-@contextlib.contextmanager
-def running(*sides: Side, quiet: bool = True) -> Iterator[list[Lab]]:
-    with contextlib.ExitStack() as stack:
-        labs = [stack.enter_context(Lab(side.options)) for side in sides]
-        for lab in labs if quiet else ():
-            samples.pause_opensm(lab)
-        yield labs
+def _perftest(title: str, measure: Measure, speed: float = 1,
+              sides: Sequence[Side] = ONE_GUEST) -> Row:
+    return Row(title, sides, [measure], {measure.figure: Target(least=speed)})
 
 
-def _perftest(results: Results, name: str, ours: Side, theirs: Side,
-              measures: dict[Measure, dict[str, Target]], counted: bool = True) -> None:
-    with running(ours, theirs) as labs:
-        results.begin(name, ours.name, theirs.name)
-        for measure, targets in measures.items():
-            results.measure(measure.title, partial(measure.sample, ours, labs[0], counted),
-                            partial(measure.sample, theirs, labs[1], counted), targets)
+def _plain(function: Callable[..., Sample], *arguments: object) -> Method:
+    """For a way to sample that is the same on any side."""
+    return lambda side, lab: function(lab, *arguments)
 
 
-def qib(results: Results) -> None:
-    no_reads = {"register reads": Target(most=0, absolute=True)}
-    latency = {LATENCY: Target(most=0.8), "interrupts": Target(most=0.7), **no_reads}
-    _perftest(results, "qib", IPATH, QIB, {
-        **dict.fromkeys(LATENCIES, latency),
-        **dict.fromkeys(BANDWIDTHS, {BANDWIDTH: Target(least=2), **no_reads}),
-        SMALL_WRITES: {RATE: Target(least=2), "interrupts": Target(most=0.7), **no_reads}})
+def _rates(title: str, sides: Sequence[Side], method: Method, *figures: str,
+           speed: float = 1) -> Row:
+    return Row(title, sides, [method], dict.fromkeys(figures, Target(least=speed)))
 
 
-def costs(results: Results) -> None:
-    """The plugin slows the guests down, so these labs give no times."""
-    def sample(side: Side, executed: samples.Executed, measure: Measure) -> Sample:
-        profile = executed.profile(measure.words(side), int(PROFILED[measure] * side.share))
-        results.profiles.setdefault(f"{measure.title}: {side.name}", Profile()).add(profile)
-        return samples.costs(profile)
-
-    sides = IPATH.changed(profile=True), QIB.changed(profile=True)
-    with running(*sides) as labs:
-        ours, theirs = (partial(sample, side, samples.Executed(lab))
-                        for side, lab in zip(sides, labs))
-        results.begin("costs", IPATH.name, QIB.name)
-        for measure in PROFILED:
-            results.measure(measure.title, partial(ours, measure), partial(theirs, measure),
-                            {"instructions": Target(most=0.6)})
+def _polled(sides: Sequence[Side], verb: str, size: int = 2) -> Row:
+    return _perftest(f"{verb.upper()} latency, {size} bytes, polled, two guests",
+                     Measure(f"{verb}_lat", size, 1200), sides=sides)
 
 
-def verbs(results: Results) -> None:
-    with running(IPATH, QIB) as (ours, theirs):
-        results.begin("verbs", IPATH.name, QIB.name)
-        results.measure("microseconds for each object", partial(samples.verb_times, ours, 5000),
-                        partial(samples.verb_times, theirs, 100))
+QIB_ROWS = [
+    _perftest("loopback WRITE, 64 KiB", Measure("write_bw", 64 * KIB, 4000, loopback=True)),
+    _perftest("loopback READ, 64 KiB", Measure("read_bw", 64 * KIB, 4000, loopback=True)),
+    _perftest("loopback WRITE, 64 bytes", Measure("write_bw", 64, 24000, loopback=True)),
+    _perftest("loopback READ latency", Measure("read_lat", 2, 8000, loopback=True)),
+    _perftest("atomics", Measure("atomic_bw", ATOMIC_SIZE, 8000), 1.5),
+    _perftest("SEND latency, events", Measure("send_lat", 2, 1000, EVENTS), 1.25),
+    _perftest("READ latency", Measure("read_lat", 2, 2000), 1.25),
+    _perftest("atomic latency", Measure("atomic_lat", ATOMIC_SIZE, 2000), 1.25),
+    _perftest("WRITE, 4,099 bytes", Measure("write_bw", 4099, 10000), 2),
+    _perftest("WRITE, 64 bytes", Measure("write_bw", 64, 20000), 2),
+    _perftest("SEND, 64 KiB, events", Measure("send_bw", 64 * KIB, 3000, EVENTS), 3),
+    _perftest("READ, 64 KiB", Measure("read_bw", 64 * KIB, 3000), 3),
+    _perftest("WRITE, 64 KiB", Measure("write_bw", 64 * KIB, 3000), 3),
+    _perftest("WRITE, 1,000 bytes", Measure("write_bw", 1000, 12000)),
+    _perftest("READ, 300,001 bytes", Measure("read_bw", 300001, 600, "--tx-depth=32")),
+    _perftest("SEND latency, 256 bytes, events", Measure("send_lat", 256, 600, EVENTS)),
+    _perftest("UC WRITE, 64 KiB", Measure("write_bw", 64 * KIB, 3000, "--connection=UC")),
+    _perftest("UC SEND latency, events", Measure("send_lat", 2, 1000, f"--connection=UC {EVENTS}")),
+    # Every message has a receive from the start, since the server would wait for a lost one.
+    _perftest("UD SEND, 2 KiB, events",
+              Measure("send_bw", 2 * KIB, 8000, f"--connection=UD --rx-depth=8000 {EVENTS}")),
+    _perftest("UD SEND latency, events", Measure("send_lat", 2, 1000, f"--connection=UD {EVENTS}")),
+    _perftest("SEND to an SRQ, 4 KiB, events",
+              Measure("send_bw", 4 * KIB, 8000, f"--use-srq {EVENTS}")),
+    _perftest("WRITE on 1,000 QPs, 64 bytes",
+              Measure("write_bw", 64, 32000, "--tx-depth=4 --cq-mod=4", qps=1000)),
+    _perftest("two CPUs: WRITE, 64 KiB", Measure("write_bw", 64 * KIB, 3000), sides=TWO_CPUS),
+    _perftest("two CPUs: WRITE, 64 bytes", Measure("write_bw", 64, 20000), sides=TWO_CPUS),
+    _perftest("IOMMU: WRITE, 64 KiB", Measure("write_bw", 64 * KIB, 200, "--tx-depth=16"),
+              sides=IOMMU),
+    _perftest("IOMMU: SEND latency, events", Measure("send_lat", 2, 600, EVENTS), sides=IOMMU),
+    _perftest("WRITE in both directions, 64 KiB, two guests",
+              Measure("write_bw", 64 * KIB, 1500, "--bidirectional"), sides=TWO_GUESTS),
+    _polled(TWO_GUESTS, "send"),
+    _polled(TWO_GUESTS, "write", 256)]
+
+RXE_ROWS = [
+    *(_perftest(f"{verb.upper()}, 64 KiB, two guests", Measure(f"{verb}_bw", 64 * KIB, 3000), 10,
+                (IPATH, RXE)) for verb in ("write", "read", "send")),
+    *(_polled((IPATH, RXE), verb) for verb in ("send", "write", "read"))]
+
+VERBS_ROWS = [
+    _rates("RC QPs", ONE_GUEST, _plain(samples.helper, "verb-times", "qps", 50),
+           "created/s", "connected/s", "destroyed/s"),
+    *(_rates(f"regions of {title}", ONE_GUEST,
+             _plain(samples.helper, "verb-times", "regions", count, pages),
+             "registered/s", "deregistered/s")
+      for title, count, pages in (("a page", 50, 1), ("16 MiB", 15, 4096))),
+    _rates("MADs, one at a time", ONE_GUEST, _plain(samples.helper, "mad-rate", 150),
+           "NodeInfo/s", "PortCounters/s")]
 
 
-def rxe(results: Results) -> None:
-    _perftest(results, "rxe", IPATH, RXE, {
-        **dict.fromkeys(LATENCIES, {LATENCY: Target(most=0.25)}),
-        **dict.fromkeys(BANDWIDTHS, {BANDWIDTH: Target(least=10)})})
+def _cost(title: str, measure: Measure) -> Row:
+    """Here the iterations are the packets to watch, on any side: far more than are in flight."""
+    def sample(side: Side, lab: Lab) -> Sample:
+        return costs.sample(f"{title}: {side.name}", lab, measure.words(side), measure.size,
+                            measure.iterations)
+
+    return Row(title, PROFILED, [sample], {costs.BEYOND: Target(most=0.5)})
 
 
-def workloads(results: Results) -> None:
-    sides = (side.changed(ipoib=True, packages=("fio", "iperf3", "nvme-cli"))
-             for side in (IPATH, RXE))
-    with running(*sides, quiet=False) as (ours, theirs):
-        for node in samples.NODES:
-            samples.sh(ours, "tools/workloads/ipoib connected", node)
-            # Without offloads, only an MTU like IPoIB's gives TCP segments of the same size.
-            samples.sh(theirs, "ip link set eth0 mtu 65520", node)
-        samples.sh(ours, "until ping -c 1 -W 2 node0-ib; do sleep 0.1; done", 1)
-        results.begin("workloads", IPATH.name, "virtio-net, rxe")
-        results.measure("iperf3", partial(samples.iperf, ours, "node0-ib"),
-                        partial(samples.iperf, theirs, "node0"), {BANDWIDTH: Target(least=1)})
-        results.measure("NVMe-oF, 4 KiB random reads",
-                        partial(samples.random_reads, ours, samples.attach_nvme(ours)),
-                        partial(samples.random_reads, theirs, samples.attach_nvme(theirs)),
-                        {"reads/s": Target(least=3)})
+COSTS_ROWS = [
+    _cost("lone SEND, 2 bytes", Measure("send_lat", 2, 2400)),
+    _cost("WRITE, 64 bytes", Measure("write_bw", 64, 12000)),
+    *(_cost(f"{verb.upper()}, 64 KiB", Measure(f"{verb}_bw", 64 * KIB, 48000, "--tx-depth=64"))
+      for verb in ("write", "read", "send")),
+    _cost("atomics", Measure("atomic_bw", ATOMIC_SIZE, 10000))]
+
+WORKLOADS_ROWS = [
+    _rates("IPoIB, datagram mode", SERVICES, _plain(workloads.iperf, "datagram"), BANDWIDTH),
+    _rates("IPoIB, connected mode", SERVICES, _plain(workloads.iperf, "connected"), BANDWIDTH),
+    _rates("rdma_cm", SERVICES, _plain(workloads.connections, 50), "connections/s"),
+    _rates("MPI ping-pongs and all-reduces", SERVICES, _plain(workloads.mpi),
+           "ping-pong 8 B/s", "ping-pong 256 KiB/s", "reduce 8 B/s", "reduce 256 KiB/s"),
+    _rates("NFS, 1 MiB reads", NFS_SERVERS,
+           _plain(workloads.fio, workloads.nfs_file, "read", MIB, 4), BANDWIDTH),
+    _rates("NFS, 4 KiB writes", NFS_SERVERS,
+           _plain(workloads.fio, workloads.nfs_file, "write", 4 * KIB, 32), BANDWIDTH),
+    Row("IPoIB, connected mode", (RXE_SERVICES[0], RXE_SERVICES[1].named("virtio-net")),
+        [_plain(workloads.iperf, "connected"), _plain(workloads.iperf, None)],
+        {BANDWIDTH: Target(least=1)}),
+    *(_rates(f"NVMe-oF, {title} reads", RXE_SERVICES,
+             _plain(workloads.fio, workloads.nvme_disk, "read", size, depth), BANDWIDTH, speed=3)
+      for title, size, depth in (("4 KiB", 4 * KIB, 32), ("1 MiB", MIB, 4)))]
+
+BESIDE = STRICT.named("beside the other"), STRICT.named("alone")
+BESIDE_ROWS = [
+    Row("a small SEND's latency beside a bulk QP", BESIDE,
+        [_plain(samples.beside_bulk), _plain(samples.tail_latency)], {TAIL: Target(most=4)}),
+    Row("a bulk QP's rate beside small SENDs", BESIDE,
+        [_plain(samples.bulk_rate, True), _plain(samples.bulk_rate, False)],
+        {BANDWIDTH: Target(least=0.9)})]
+
+IDLE_LATENCY = Measure("send_lat", 2, 2000, counted=False)
 
 
-def scale(results: Results) -> None:
-    def rate(lab: Lab, qps: int) -> Sample:
-        return samples.timed(lab, [*SMALL_WRITES.words(IPATH), f"--qp={qps}",
-                                   f"--iters={256000 // qps}"], RATE, 256000)
-
-    with running(IPATH, IPATH) as (loaded, empty):
-        results.begin("scale", "many", "few")
-        results.measure("64-byte WRITEs on 1,000 QPs and on 10", partial(rate, empty, 1000),
-                        partial(rate, empty, 10), {RATE: Target(least=0.8)})
-        with samples.ballast(loaded, 30000, 100000, 1):
-            results.measure("ib_send_lat with 30,000 idle QPs and 100,000 regions, and with none",
-                            partial(LATENCIES[0].sample, IPATH, loaded, False),
-                            partial(LATENCIES[0].sample, IPATH, empty, False),
-                            {LATENCY: Target(most=1.1)})
+def _among_idle_objects(side: Side, lab: Lab) -> Sample:
+    samples.keep_ballast(lab, 30000, 100000, 1)
+    return IDLE_LATENCY(side, lab)
 
 
-def alone(results: Results) -> None:
-    def memory(lab: Lab, qps: int, regions: int, pages: int) -> Sample:
-        with samples.ballast(lab, qps, regions, pages, nodes=(0,)) as taken:
-            return {"bytes": taken / (qps + regions * pages)}
+SCALE_ROWS = [
+    Row("64-byte WRITEs on 1,000 QPs and on 10", (IPATH.named("many"), IPATH.named("few")),
+        [Measure("write_bw", 64, 256000, qps=qps) for qps in (1000, 10)],
+        {RATE: Target(least=0.8)}),
+    Row("SEND latency with 30,000 idle QPs and 100,000 regions, and with none",
+        (Side("many", QUIET, copy=1), IPATH.named("few")), [_among_idle_objects, IDLE_LATENCY],
+        {LATENCY: Target(least=0.9)})]
 
-    with running(IPATH) as (lab,):
-        results.begin("alone", IPATH.name)
-        results.measure("99th percentile of ib_send_lat beside a bulk QP",
-                        partial(samples.beside_bulk, lab),
-                        targets={"time slices": Target(most=1, absolute=True)})
-        results.measure("99th percentile of ib_send_lat by itself",
-                        partial(samples.tail_latency, lab))
-        results.measure("kernel memory of a QP", partial(memory, lab, 10000, 0, 0),
-                        targets={"bytes": Target(most=2048, absolute=True)})
-        results.measure("kernel memory of a registered page", partial(memory, lab, 0, 20, 50000),
-                        targets={"bytes": Target(most=16, absolute=True)})
-        results.measure("memcpy in a guest", partial(samples.copy_rate, lab))
-
-
-def strict(results: Results) -> None:
-    """Patient timing loses nothing. A guest receives far more slowly than the strict wire sends."""
-    with running(IPATH.changed(nodes=4)) as (lab,):
-        results.begin("strict", "strict", "patient")
-        for title, program, qps, clients in (("one sender", "ib_write_bw", 4, 1),
-                                             ("three senders", "ib_write_bw", 4, 3),
-                                             ("READs on 16 QPs", "ib_read_bw", 16, 1)):
-            words = [program, "--size=1048576", "--mtu=4096", f"--qp={qps}", "--tx-depth=4",
-                     "--duration=4", "--margin=1"]
-            results.measure(title, partial(samples.crowded, lab, "strict", words, clients),
-                            partial(samples.crowded, lab, "patient", words, clients),
-                            {BANDWIDTH: Target(least=0.8)})
+ALONE_ROWS = [
+    Row("a small SEND's latency beside a bulk QP", [IPATH], [_plain(samples.beside_bulk)],
+        {"time slices": Target(most=1, absolute=True)}),
+    Row("a small SEND's latency by itself", [IPATH], [_plain(samples.tail_latency)]),
+    Row("kernel memory of a QP", [IPATH], [_plain(samples.memory, 10000, 0, 0)],
+        {"bytes": Target(most=2048, absolute=True)}),
+    Row("kernel memory of a registered page", [IPATH], [_plain(samples.memory, 0, 20, 50000)],
+        {"bytes": Target(most=16, absolute=True)}),
+    Row("memcpy in a guest", [IPATH], [_plain(samples.copy_rate)])]
 
 
-def sizes(results: Results) -> None:
-    sweep: dict[Measure, dict[str, Target]] = {
-        Measure(program, size, min(most, SWEEP_BYTES // size // divisor), figure): {}
-        for program, most, divisor, figure in (("ib_write_lat", 1000, 4, LATENCY),
-                                               ("ib_write_bw", 16000, 1, BANDWIDTH))
-        for size in SWEEP_SIZES}
-    _perftest(results, "sizes, qib", IPATH, QIB, sweep, counted=False)
-    _perftest(results, "sizes, rxe", IPATH, RXE, sweep, counted=False)
+def _crowded(program: str, qps: int, clients: int, side: Side, lab: Lab) -> Sample:
+    return samples.crowded(lab, side.name, [
+        program, f"--size={MIB}", "--mtu=4096", f"--qp={qps}", "--tx-depth=4", "--duration=4",
+        "--margin=1"], clients)
 
 
-COMPARISONS: dict[str, Callable[[Results], None]] = {
-    function.__name__: function
-    for function in (qib, costs, verbs, rxe, workloads, scale, alone, strict, sizes)
-}
+# Patient timing loses nothing. A guest receives far more slowly than the strict wire sends.
+STRICT_ROWS = [
+    _rates(title, [IPATH.changed(nodes=4).named(timing) for timing in ("strict", "patient")],
+           partial(_crowded, program, qps, clients), BANDWIDTH, speed=0.8)
+    for title, program, qps, clients in (("one sender", "ib_write_bw", 4, 1),
+                                         ("three senders", "ib_write_bw", 4, 3),
+                                         ("READs on 16 QPs", "ib_read_bw", 16, 1))]
+
+
+class Sweep(Measure):
+    """The plot has bandwidths at small sizes too."""
+
+    @property
+    def figure(self) -> str:
+        return LATENCY if "lat" in self.program else BANDWIDTH
+
+
+SIZES_ROWS = [
+    Row(f"ib_{program}, {size} bytes", (IPATH, peer),
+        [Sweep(program, size, min(most, SWEEP_BYTES // size // divisor), counted=False)])
+    for peer in (QIB, RXE)
+    for program, most, divisor in (("write_lat", 1000, 4), ("write_bw", 16000, 1))
+    for size in SWEEP_SIZES]
+
+LAB_ROWS = [Row("a warm two-node `run -- true`", (), sampler=lab_times.two_nodes),
+            Row("eight nodes, until every port is ACTIVE", (), sampler=lab_times.eight_nodes)]
+
+PARTS = {"verbs": VERBS_ROWS, "qib": QIB_ROWS, "rxe": RXE_ROWS, "costs": COSTS_ROWS,
+         "workloads": WORKLOADS_ROWS, "beside": BESIDE_ROWS, "scale": SCALE_ROWS,
+         "alone": ALONE_ROWS, "strict": STRICT_ROWS, "sizes": SIZES_ROWS, "lab": LAB_ROWS}

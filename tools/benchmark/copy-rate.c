@@ -3,18 +3,11 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
+
+#include "timing.h"
 
 #define PIECE	65536
 #define BATCH	256
-
-static double seconds(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec + now.tv_nsec / 1e9;
-}
 
 int main(void)
 {

@@ -7,27 +7,21 @@ from lab.cluster import Lab
 from lab.host import PROJECT, run
 from lab.options import Options
 
-from .results import Results, Sample
+from .results import Sample
 
 IDLE_SECONDS = 3
 
 
-def _two_nodes() -> Sample:
+def two_nodes() -> Sample:
     start = time.monotonic()
     run([PROJECT / "tools" / "ipath-lab", "run", "--", "true"])
     return {"seconds": time.monotonic() - start}
 
 
-def _eight_nodes() -> Sample:
+def eight_nodes() -> Sample:
     start = time.monotonic()
     with Lab(Options(nodes=8)) as cluster:
         seconds, before = time.monotonic() - start, cluster.fabric_seconds()
         time.sleep(IDLE_SECONDS)
         return {"seconds": seconds,
                 "idle fabric, % CPU": 100 * (cluster.fabric_seconds() - before) / IDLE_SECONDS}
-
-
-def lab(results: Results) -> None:
-    results.begin("lab", "ib_ipath")
-    results.measure("a warm two-node `run -- true`", _two_nodes)
-    results.measure("eight nodes, until every port is ACTIVE", _eight_nodes)

@@ -8,11 +8,11 @@ from pathlib import Path
 from lab.host import run
 
 from .comparisons import IPATH, QIB, RXE, SWEEP_SIZES
-from .results import Figure
-from .samples import BANDWIDTH, LATENCY
+from .results import LATENCY, Figure
+from .samples import BANDWIDTH
 
 # A pair that was measured in turn shares a colour.
-PAIRS = (("sizes, qib", IPATH, QIB, "#0072b2"), ("sizes, rxe", IPATH, RXE, "#d55e00"))
+PAIRS = ((IPATH, QIB, "#0072b2"), (IPATH, RXE, "#d55e00"))
 STYLES = ("lw 2 pt 7 ps 0.6", "dt 2 pt 6 ps 0.6")
 PANELS = ((LATENCY, "ib_write_lat (µs)"), (BANDWIDTH, "ib_write_bw (MiB/s)"))
 PREAMBLE = """
@@ -33,12 +33,13 @@ def _points(rows: Sequence[list[float]]) -> str:
 
 
 def draw(figures: Sequence[Figure], file: Path) -> None:
+    """The figures are all those of "sizes"."""
     script = PREAMBLE
     for name, title in PANELS:
         curves, data = [], ""
-        for comparison, ours, theirs, colour in PAIRS:
+        for ours, theirs, colour in PAIRS:
             chosen = [figure for figure in figures
-                      if (figure.comparison, figure.name) == (comparison, name)]
+                      if (figure.label.peer, figure.name) == (theirs.name, name)]
             curves += [f'"-" with yerrorlines title "{side.name}" noenhanced lc "{colour}" {style}'
                        for side, style in zip((ours, theirs), STYLES)]
             data += _points([figure.ours for figure in chosen])

@@ -1,62 +1,71 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * verb-times COUNT: creates, connects and destroys so many RC QPs, and as many regions of a page.
- * It prints the mean time of each step in microseconds, as JSON.
+ * verb-times qps COUNT: creates, connects and destroys so many RC QPs.
+ * verb-times regions COUNT PAGES: registers and deregisters so many regions of that size.
+ * It prints the rate of each step, as JSON.
  */
 
-#include <stdio.h>
-#include <stdlib.h>
-#include <time.h>
+#include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "objects.h"
+#include "timing.h"
 
-static size_t count;
+static struct objects shared;
+static void **made;
+static void *memory;
+static size_t bytes;
 
-/* Prints the time since the last call. */
-static void report(const char *before, const char *step)
+static void create(size_t i)
 {
-	static double last;
-	struct timespec time;
-	double now;
+	made[i] = create_qp(&shared);
+}
 
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	now = time.tv_sec * 1e6 + time.tv_nsec / 1e3;
-	if (step)
-		printf("%s\"%s\": %f", before, step, (now - last) / count);
-	last = now;
+static void connect_to_itself(size_t i)
+{
+	connect_qp(&shared, made[i]);
+}
+
+static void destroy(size_t i)
+{
+	MUST(!ibv_destroy_qp(made[i]));
+}
+
+static void register_region(size_t i)
+{
+	made[i] = MUST(ibv_reg_mr(shared.pd, memory, bytes, IBV_ACCESS_LOCAL_WRITE));
+}
+
+static void deregister_region(size_t i)
+{
+	MUST(!ibv_dereg_mr(made[i]));
 }
 
 int main(int argc, char **argv)
 {
-	struct ibv_mr **regions;
-	struct objects shared;
-	struct ibv_qp **qps;
-	void *page;
+	size_t count = argc > 2 ? parse_count(argv[2]) : 0;
 
-	if (argc != 2 || !(count = parse_count(argv[1])))
-		errx(2, "usage: verb-times COUNT");
+	if (!count || argc > 4 || strcmp(argv[1], argc == 3 ? "qps" : "regions"))
+		errx(2, "usage: verb-times qps COUNT | regions COUNT PAGES");
 	open_objects(&shared);
-	qps = MUST(calloc(count, sizeof(*qps)));
-	regions = MUST(calloc(count, sizeof(*regions)));
-	page = MUST(aligned_alloc(getpagesize(), getpagesize()));
+	made = MUST(calloc(count, sizeof(*made)));
 
-	report(NULL, NULL);
-	for (size_t i = 0; i < count; i++)
-		qps[i] = create_qp(&shared);
-	report("{", "create QP");
-	for (size_t i = 0; i < count; i++)
-		connect_qp(&shared, qps[i]);
-	report(", ", "connect QP");
-	for (size_t i = 0; i < count; i++)
-		MUST(!ibv_destroy_qp(qps[i]));
-	report(", ", "destroy QP");
-	for (size_t i = 0; i < count; i++)
-		regions[i] = MUST(ibv_reg_mr(shared.pd, page, getpagesize(), IBV_ACCESS_LOCAL_WRITE));
-	report(", ", "register");
-	for (size_t i = 0; i < count; i++)
-		MUST(!ibv_dereg_mr(regions[i]));
-	report(", ", "deregister");
-	puts("}");
+	if (argc == 3) {
+		report("created", count, create);
+		report("connected", count, connect_to_itself);
+		report("destroyed", count, destroy);
+	} else {
+		bytes = parse_count(argv[3]) * getpagesize();
+		memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+			      -1, 0);
+		MUST(memory != MAP_FAILED);
+		/* Whether a guest has a huge page to spare is chance. */
+		madvise(memory, bytes, MADV_NOHUGEPAGE);
+		memset(memory, 1, bytes);
+		report("registered", count, register_region);
+		report("deregistered", count, deregister_region);
+	}
+	end_reports();
 	return 0;
 }
