@@ -12,10 +12,8 @@ static int make_ring(struct ib_device *ibdev, struct ipath_ring *ring, int entri
 
 	if (ipath_outside(ibdev, "cqe", entries, 1, IPATH_MAX_CQE))
 		return -EINVAL;
-	err = ipath_ring_create(ring, udata ? entries : 2 * entries, stride, udata);
-	if (err)
-		return err;
-	err = ipath_ring_announce(ring, udata);
+	err = ipath_ring_create(ring, udata ? entries : 2 * entries, stride, udata) ?:
+	      ipath_ring_announce(ring, udata);
 	if (err)
 		ipath_ring_destroy(ring);
 	return err;

@@ -44,11 +44,10 @@ static int offer_to_user(struct ipath_ring *ring, size_t size, struct ib_udata *
 	return err;
 }
 
-/* The provider works out the size for itself, so @entries is never rounded. */
+/* Even a ring that fails must be destroyed. @entries is not rounded: the provider maps by it. */
 int ipath_ring_create(struct ipath_ring *ring, u32 entries, u32 stride, struct ib_udata *udata)
 {
 	size_t size = sizeof(*ring->memory) + ((size_t)entries + 1) * stride;
-	int err;
 
 	*ring = (struct ipath_ring){ .slots = entries + 1, .stride = stride };
 	/* vmalloc_user() would charge no control group, and log its failures. */
@@ -59,13 +58,7 @@ int ipath_ring_create(struct ipath_ring *ring, u32 entries, u32 stride, struct i
 		ring->memory = kvzalloc(size, GFP_KERNEL);
 	if (!ring->memory)
 		return -ENOMEM;
-
-	err = udata ? offer_to_user(ring, size, udata) : 0;
-	if (err) {
-		vfree(ring->memory);
-		ring->memory = NULL;
-	}
-	return err;
+	return udata ? offer_to_user(ring, size, udata) : 0;
 }
 
 void ipath_ring_destroy(struct ipath_ring *ring)
