@@ -13,8 +13,8 @@ obj-$(CONFIG_INFINIBAND_IPATH) += ib_ipath.o
 subdir-ccflags-y += -I$(src)
 
 ib_ipath-y := ipath_driver.o
-ib_ipath-y += $(addprefix verbs/,ah.o cq.o device.o modify.o mr.o port.o post.o qp.o ring.o \
-	srq.o sysfs.o)
+ib_ipath-y += $(addprefix verbs/,ah.o cq.o device.o modify.o mr.o post.o qp.o ring.o srq.o \
+	sysfs.o)
 ib_ipath-y += $(addprefix mad/,cca.o diag.o diag_report.o mad.o pma.o screen.o sma.o \
 	sma_port.o trap.o)
 ib_ipath-y += ipath_cq.o ipath_egress.o ipath_keys.o ipath_qp.o ipath_rc.o ipath_rc_ack.o \

@@ -50,15 +50,6 @@ struct ib_mr *ipath_alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 max_pag
 int ipath_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int count, unsigned int *offset);
 int ipath_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata);
 
-/* verbs/port.c */
-int ipath_query_port(struct ib_device *ibdev, u32 port_num, struct ib_port_attr *attr);
-int ipath_modify_port(struct ib_device *ibdev, u32 port_num, int mask,
-		      struct ib_port_modify *modify);
-int ipath_get_port_immutable(struct ib_device *ibdev, u32 port_num,
-			     struct ib_port_immutable *immutable);
-int ipath_query_gid(struct ib_device *ibdev, u32 port_num, int index, union ib_gid *gid);
-int ipath_query_pkey(struct ib_device *ibdev, u32 port_num, u16 index, u16 *pkey);
-
 /* verbs/post.c */
 int ipath_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr, const struct ib_send_wr **bad);
 int ipath_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr, const struct ib_recv_wr **bad);
