@@ -322,9 +322,8 @@ void ipath_cq_join(struct ib_cq *ibcq, struct ipath_cq_member *member, struct ip
 
 	member->qp = qp;
 	INIT_LIST_HEAD(&member->wait_link);
-	spin_lock_irq(&cq->lock);
-	list_add_tail(&member->link, &cq->members);
-	spin_unlock_irq(&cq->lock);
+	scoped_guard(spinlock_irq, &cq->lock)
+		list_add_tail(&member->link, &cq->members);
 }
 
 /* For a QP in the reset state. Sleeps. */
@@ -333,9 +332,8 @@ void ipath_cq_leave(struct ib_cq *ibcq, struct ipath_cq_member *member)
 	struct ipath_cq *cq = to_ipath_cq(ibcq);
 
 	guard(mutex)(&cq->mutex);
-	spin_lock_irq(&cq->lock);
-	list_del(&member->link);
-	spin_unlock_irq(&cq->lock);
+	scoped_guard(spinlock_irq, &cq->lock)
+		list_del(&member->link);
 }
 
 int ipath_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags)
@@ -355,9 +353,8 @@ static bool is_notifying(struct ipath_cq *cq)
 {
 	bool notifying;
 
-	spin_lock_irq(&cq->lock);
-	notifying = cq->notifications;
-	spin_unlock_irq(&cq->lock);
+	scoped_guard(spinlock_irq, &cq->lock)
+		notifying = cq->notifications;
 	return notifying;
 }
 

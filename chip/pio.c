@@ -41,12 +41,10 @@ static bool is_free(const struct ipath_chip *chip, const struct ipath_pio_pool *
 
 static void force_report(struct ipath_chip *chip)
 {
-	unsigned long flags;
-
-	spin_lock_irqsave(&chip->ctrl_lock, flags);
-	chip_write_control(chip, REG_SEND, SEND_RUNNING & ~SEND_REPORT);
-	chip_write_control(chip, REG_SEND, SEND_RUNNING);
-	spin_unlock_irqrestore(&chip->ctrl_lock, flags);
+	scoped_guard(spinlock_irqsave, &chip->ctrl_lock) {
+		chip_write_control(chip, REG_SEND, SEND_RUNNING & ~SEND_REPORT);
+		chip_write_control(chip, REG_SEND, SEND_RUNNING);
+	}
 }
 
 /* The report can be a few buffers behind. Its registers are not known to be readable. */
@@ -158,23 +156,18 @@ bool ipath_pio_is_waiting(struct ipath_chip *chip, unsigned int port, u16 ticket
 
 void ipath_pio_disarm(struct ipath_chip *chip, unsigned int buffer)
 {
-	unsigned long flags;
-
-	spin_lock_irqsave(&chip->ctrl_lock, flags);
-	chip_write_control(chip, REG_SEND,
-			   SEND_RUNNING | SEND_DISARM | FIELD_PREP(SEND_DISARM_BUFFER, buffer));
-	spin_unlock_irqrestore(&chip->ctrl_lock, flags);
+	scoped_guard(spinlock_irqsave, &chip->ctrl_lock)
+		chip_write_control(chip, REG_SEND, SEND_RUNNING | SEND_DISARM |
+				   FIELD_PREP(SEND_DISARM_BUFFER, buffer));
 }
 
 static void recover_pool(struct ipath_chip *chip, struct ipath_pio_pool *pool)
 {
-	unsigned long flags;
 	unsigned int i;
 
-	spin_lock_irqsave(&pool->lock, flags);
-	for (i = 0; i < pool->count; i++)
-		disarm_if_refused(chip, pool, i);
-	spin_unlock_irqrestore(&pool->lock, flags);
+	scoped_guard(spinlock_irqsave, &pool->lock)
+		for (i = 0; i < pool->count; i++)
+			disarm_if_refused(chip, pool, i);
 }
 
 /* An engine's buffer may be disarmed only while the engine is halted. */
@@ -209,13 +202,10 @@ void ipath_pio_recover(struct ipath_chip *chip)
 
 void ipath_port_send_control(struct ipath_chip_port *port, u64 clear, u64 set)
 {
-	struct ipath_chip *chip = port->chip;
-	unsigned long flags;
-
-	spin_lock_irqsave(&chip->ctrl_lock, flags);
-	port->send = (port->send & ~clear) | set;
-	chip_write_control(chip, port_reg(port->index, PORT_SEND), port->send);
-	spin_unlock_irqrestore(&chip->ctrl_lock, flags);
+	scoped_guard(spinlock_irqsave, &port->chip->ctrl_lock) {
+		port->send = (port->send & ~clear) | set;
+		chip_write_control(port->chip, port_reg(port->index, PORT_SEND), port->send);
+	}
 }
 
 static void pool_init(struct ipath_pio_pool *pool, unsigned int first, unsigned int count,
@@ -326,9 +316,8 @@ void ipath_pio_stop(struct ipath_chip *chip)
 		ipath_port_send_control(&chip->ports[i], U64_MAX, 0);
 
 	/* Nobody may ask a chip that has stopped what is in its buffers. */
-	spin_lock_irq(&chip->shared.lock);
-	memset(chip->uses, 0, sizeof(chip->uses));
-	spin_unlock_irq(&chip->shared.lock);
+	scoped_guard(spinlock_irq, &chip->shared.lock)
+		memset(chip->uses, 0, sizeof(chip->uses));
 
 	chip_write_control(chip, REG_SEND, 0);
 }

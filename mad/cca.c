@@ -171,8 +171,7 @@ int ipath_cca(const struct ipath_mad_request *request)
 	/* A Get needs no CC_Key. */
 	if (!ipath_mad_key_check(&port->cc_key, mad->cc_key, request->set ? 0 : U8_MAX))
 		return IPATH_MAD_DROP;
-	spin_lock_irq(&port->congestion.lock);
-	status = ipath_mad_dispatch(cca_attributes, request);
-	spin_unlock_irq(&port->congestion.lock);
+	scoped_guard(spinlock_irq, &port->congestion.lock)
+		status = ipath_mad_dispatch(cca_attributes, request);
 	return status;
 }

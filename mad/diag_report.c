@@ -76,9 +76,8 @@ static void diag_add_qp(struct ipath_diag_page *page, struct ipath_qp *qp)
 	record->flags = qp->user ? IPATH_DIAG_QP_USER : 0;
 	diag_describe_rx(qp, record);
 
-	spin_lock_irq(&qp->tx.lock);
-	diag_describe_tx(qp, record);
-	spin_unlock_irq(&qp->tx.lock);
+	scoped_guard(spinlock_irq, &qp->tx.lock)
+		diag_describe_tx(qp, record);
 }
 
 /* Adds the QPs numbered @qpn: each port has a QP0 and a QP1. Returns false if they may not fit. */

@@ -162,11 +162,10 @@ void ipath_trap_repress(struct ipath_port *port, __be64 tid)
 {
 	unsigned int i;
 
-	spin_lock_irq(&port->traps.lock);
-	for (i = 0; i < IPATH_TRAP_KINDS; i++)
-		if (port->traps.slots[i].tid == tid)
-			port->traps.slots[i].tid = 0;
-	spin_unlock_irq(&port->traps.lock);
+	scoped_guard(spinlock_irq, &port->traps.lock)
+		for (i = 0; i < IPATH_TRAP_KINDS; i++)
+			if (port->traps.slots[i].tid == tid)
+				port->traps.slots[i].tid = 0;
 }
 
 static void trap_release(struct ib_mad_send_buf *buffer)

@@ -57,7 +57,6 @@ int ipath_resize_cq(struct ib_cq *ibcq, unsigned int entries, struct ib_udata *u
 {
 	struct ipath_cq *cq = to_ipath_cq(ibcq);
 	struct ipath_ring ring;
-	unsigned long flags;
 	int err;
 
 	err = make_ring(ibcq->device, &ring, entries, udata);
@@ -67,14 +66,14 @@ int ipath_resize_cq(struct ib_cq *ibcq, unsigned int entries, struct ib_udata *u
 	mutex_lock(&cq->mutex);
 	do {
 		cond_resched();
-		spin_lock_irqsave(&cq->lock, flags);
-		if (!udata && ipath_ring_ready(&cq->ring) > entries)
-			err = -EINVAL;
-		else
-			err = ipath_ring_move(&cq->ring, &ring, udata);
-		if (!err)
-			ibcq->cqe = entries;
-		spin_unlock_irqrestore(&cq->lock, flags);
+		scoped_guard(spinlock_irqsave, &cq->lock) {
+			if (!udata && ipath_ring_ready(&cq->ring) > entries)
+				err = -EINVAL;
+			else
+				err = ipath_ring_move(&cq->ring, &ring, udata);
+			if (!err)
+				ibcq->cqe = entries;
+		}
 	} while (err == -EAGAIN);
 	mutex_unlock(&cq->mutex);
 

@@ -74,12 +74,11 @@ static int ipath_modify_device(struct ib_device *ibdev, int mask, struct ib_devi
 	for (i = 0; i < dev->info.ports; i++) {
 		struct ipath_port *port = &dev->ports[i];
 
-		mutex_lock(&port->mutex);
+		guard(mutex)(&port->mutex);
 		if (mask & IB_DEVICE_MODIFY_SYS_IMAGE_GUID)
 			ipath_trap_system_guid(port);
 		if (mask & IB_DEVICE_MODIFY_NODE_DESC)
 			ipath_trap_change(port, true);
-		mutex_unlock(&port->mutex);
 	}
 	return 0;
 }

@@ -80,9 +80,8 @@ static int change_srq(struct ipath_srq *srq, const struct ib_srq_attr *attr, int
 	if (ipath_over(srq->ibsrq.device, "srq_limit", limit, entries))
 		return -EINVAL;
 	if (mask & IB_SRQ_MAX_WR) {
-		spin_lock(&srq->rq.lock);
-		err = ipath_ring_move(&srq->rq.ring, ring, false);
-		spin_unlock(&srq->rq.lock);
+		scoped_guard(spinlock, &srq->rq.lock)
+			err = ipath_ring_move(&srq->rq.ring, ring, false);
 	}
 	if (!err)
 		srq->limit = limit;
@@ -94,7 +93,6 @@ int ipath_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr, enum ib_srq
 {
 	struct ipath_srq *srq = to_ipath_srq(ibsrq);
 	struct ipath_ring ring = {};
-	unsigned long flags;
 	int err = 0;
 
 	if (mask & ~(IB_SRQ_MAX_WR | IB_SRQ_LIMIT))
@@ -111,9 +109,8 @@ int ipath_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr, enum ib_srq
 
 	do {
 		cond_resched();
-		spin_lock_irqsave(&srq->lock, flags);
-		err = change_srq(srq, attr, mask, &ring);
-		spin_unlock_irqrestore(&srq->lock, flags);
+		scoped_guard(spinlock_irqsave, &srq->lock)
+			err = change_srq(srq, attr, mask, &ring);
 	} while (err == -EAGAIN);
 	if (err && (mask & IB_SRQ_MAX_WR))
 		ibdev_dbg(ibsrq->device, "the SRQ cannot take a max_wr of %u\n", attr->max_wr);
@@ -125,12 +122,11 @@ out:
 int ipath_query_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr)
 {
 	struct ipath_srq *srq = to_ipath_srq(ibsrq);
-	unsigned long flags;
 
-	spin_lock_irqsave(&srq->lock, flags);
-	attr->max_wr = srq->rq.ring.slots - 1;
-	attr->max_sge = srq->rq.max_sge;
-	attr->srq_limit = srq->limit;
-	spin_unlock_irqrestore(&srq->lock, flags);
+	scoped_guard(spinlock_irqsave, &srq->lock) {
+		attr->max_wr = srq->rq.ring.slots - 1;
+		attr->max_sge = srq->rq.max_sge;
+		attr->srq_limit = srq->limit;
+	}
 	return 0;
 }
