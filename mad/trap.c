@@ -6,84 +6,66 @@
  * flood of bad packets is no flood of traps. Notices are raised in any context.
  */
 #include "mad/agent.h"
-#include "port/port.h"
-#include "trace/trace.h"
 
 #define SHORTEST_INTERVAL	(HZ / 10)
 /* A subnet timeout that has been lowered takes effect within this time. */
 #define LONGEST_SLEEP		HZ
 #define LOCAL_CHANGES		BIT(0)
 
-/* Returns the notice to fill in, or NULL if an earlier one of the kind must go first. */
-static struct ib_mad_notice_attr *trap_begin(struct ipath_port *port, enum ipath_trap_kind kind)
+#define NOTICE(type, number)	{ .generic_type = (type), .trap_num = (number) }
+
+/* Completes @notice, which has its type, number and details, and has it sent. Any context. */
+static void trap_raise(struct ipath_port *port, enum ipath_trap_kind kind,
+		       struct ib_mad_notice_attr *notice)
 {
-	static const struct {
-		u8 type;
-		__be16 number;
-	} kinds[IPATH_TRAP_KINDS] = {
-		[IPATH_TRAP_CHANGE] = { IB_NOTICE_TYPE_INFO, IB_NOTICE_TRAP_CAP_MASK_CHG },
-		[IPATH_TRAP_SYSTEM_GUID] = { IB_NOTICE_TYPE_INFO, IB_NOTICE_TRAP_SYS_GUID_CHG },
-		[IPATH_TRAP_MKEY] = { IB_NOTICE_TYPE_SECURITY, IB_NOTICE_TRAP_BAD_MKEY },
-		[IPATH_TRAP_PKEY] = { IB_NOTICE_TYPE_SECURITY, IB_NOTICE_TRAP_BAD_PKEY },
-		[IPATH_TRAP_QKEY] = { IB_NOTICE_TYPE_SECURITY, IB_NOTICE_TRAP_BAD_QKEY },
-	};
 	struct ipath_traps *traps = &port->traps;
 	struct ipath_trap *trap = &traps->slots[kind];
-	u8 type = kinds[kind].type;
+	unsigned long flags;
 
-	lockdep_assert_held(&traps->lock);
-	if (!traps->agent || READ_ONCE(port->state) != IB_PORT_ACTIVE)
-		return NULL;
+	spin_lock_irqsave(&traps->lock, flags);
 	/* A pending violation is kept, but a pending change gives way to a newer one. */
-	if (trap->tid && type == IB_NOTICE_TYPE_SECURITY)
-		return NULL;
+	if (!traps->agent || READ_ONCE(port->state) != IB_PORT_ACTIVE ||
+	    (trap->tid && notice->generic_type == IB_NOTICE_TYPE_SECURITY))
+		goto out;
 
+	/* The newer notice must still tell of a new node description. */
+	if (trap->tid && kind == IPATH_TRAP_CHANGE) {
+		notice->details.ntc_144.local_changes |= trap->notice.details.ntc_144.local_changes;
+		notice->details.ntc_144.change_flags |= trap->notice.details.ntc_144.change_flags;
+	}
+	notice->prod_type_lsb = IB_NOTICE_PROD_CA;
+	notice->issuer_lid = cpu_to_be16(READ_ONCE(port->lid));
+	trap->notice = *notice;
 	trap->tid = cpu_to_be64((u64)traps->agent->hi_tid << 32 | (++traps->serial ?: 1));
-	trap->notice = (struct ib_mad_notice_attr){
-		.generic_type = type,
-		.prod_type_lsb = IB_NOTICE_PROD_CA,
-		.trap_num = kinds[kind].number,
-		.issuer_lid = cpu_to_be16(READ_ONCE(port->lid)),
-	};
 	queue_delayed_work(system_dfl_wq, &traps->work, 0);
-	return &trap->notice;
+out:
+	spin_unlock_irqrestore(&traps->lock, flags);
 }
 
 void ipath_trap_change(struct ipath_port *port, bool description)
 {
-	struct ipath_trap *pending = &port->traps.slots[IPATH_TRAP_CHANGE];
-	struct ib_mad_notice_attr *notice;
+	struct ib_mad_notice_attr notice = NOTICE(IB_NOTICE_TYPE_INFO, IB_NOTICE_TRAP_CAP_MASK_CHG);
 
 	lockdep_assert_held(&port->mutex);
-	if (description)
+	notice.details.ntc_144.lid = cpu_to_be16(port->lid);
+	notice.details.ntc_144.new_cap_mask = cpu_to_be32(port->capabilities);
+	if (description) {
 		port->renamed = port->state != IB_PORT_ACTIVE;
-	spin_lock_irq(&port->traps.lock);
-	description |= pending->tid && pending->notice.details.ntc_144.change_flags;
-	notice = trap_begin(port, IPATH_TRAP_CHANGE);
-	if (notice) {
-		notice->details.ntc_144.lid = notice->issuer_lid;
-		notice->details.ntc_144.new_cap_mask = cpu_to_be32(port->capabilities);
-		if (description) {
-			notice->details.ntc_144.local_changes = LOCAL_CHANGES;
-			notice->details.ntc_144.change_flags = IB_NOTICE_TRAP_NODE_DESC_CHG;
-		}
+		notice.details.ntc_144.local_changes = LOCAL_CHANGES;
+		notice.details.ntc_144.change_flags = IB_NOTICE_TRAP_NODE_DESC_CHG;
 	}
-	spin_unlock_irq(&port->traps.lock);
+	trap_raise(port, IPATH_TRAP_CHANGE, &notice);
 }
 
 void ipath_trap_system_guid(struct ipath_port *port)
 {
-	struct ib_mad_notice_attr *notice;
+	struct ib_mad_notice_attr notice = NOTICE(IB_NOTICE_TYPE_INFO, IB_NOTICE_TRAP_SYS_GUID_CHG);
 
 	lockdep_assert_held(&port->mutex);
 	port->new_system_guid = port->state != IB_PORT_ACTIVE;
-	spin_lock_irq(&port->traps.lock);
-	notice = trap_begin(port, IPATH_TRAP_SYSTEM_GUID);
-	if (notice) {
-		notice->details.ntc_145.lid = notice->issuer_lid;
-		notice->details.ntc_145.new_sys_guid = READ_ONCE(port->dev->system_guid);
-	}
-	spin_unlock_irq(&port->traps.lock);
+	notice.details.ntc_145.lid = cpu_to_be16(port->lid);
+	notice.details.ntc_145.new_sys_guid = READ_ONCE(port->dev->system_guid);
+	trap_raise(port, IPATH_TRAP_SYSTEM_GUID, &notice);
 }
 
 /*
@@ -101,16 +83,10 @@ void ipath_traps_activate(struct ipath_port *port)
 
 void ipath_trap_mkey(struct ipath_port *port, const struct ib_smp *smp, u16 slid, __be64 mkey)
 {
-	struct ib_mad_notice_attr *notice;
-	typeof(notice->details.ntc_256) *details;
+	struct ib_mad_notice_attr notice = NOTICE(IB_NOTICE_TYPE_SECURITY, IB_NOTICE_TRAP_BAD_MKEY);
+	typeof(notice.details.ntc_256) *details = &notice.details.ntc_256;
 	u8 hops = min_t(u8, smp->hop_cnt, sizeof(details->dr_rtn_path));
 
-	spin_lock_irq(&port->traps.lock);
-	notice = trap_begin(port, IPATH_TRAP_MKEY);
-	if (!notice)
-		goto out;
-
-	details = &notice->details.ntc_256;
 	details->lid = cpu_to_be16(slid);
 	details->method = smp->method;
 	details->attr_id = smp->attr_id;
@@ -122,40 +98,33 @@ void ipath_trap_mkey(struct ipath_port *port, const struct ib_smp *smp, u16 slid
 					(hops < smp->hop_cnt ? IB_NOTICE_TRAP_DR_TRUNC : 0);
 		memcpy(details->dr_rtn_path, smp->return_path + 1, hops);
 	}
-out:
-	spin_unlock_irq(&port->traps.lock);
+	trap_raise(port, IPATH_TRAP_MKEY, &notice);
 }
 
 /* Any context. @fault is the counter of P_Key or of Q_Key violations. */
 void ipath_trap_violation(const struct ipath_qp *qp, const struct ipath_packet *packet,
 			  enum ipath_stat fault)
 {
-	const struct ipath_deth *deth = packet->extra;
-	u32 sl = FIELD_GET(LRH_SL, be16_to_cpu(packet->lrh->control));
 	bool bad_pkey = fault == IPATH_PKEY_VIOLATIONS;
-	struct ipath_port *port = packet->port;
-	struct ib_mad_notice_attr *notice;
-	unsigned long flags;
+	__be16 number = bad_pkey ? IB_NOTICE_TRAP_BAD_PKEY : IB_NOTICE_TRAP_BAD_QKEY;
+	struct ib_mad_notice_attr notice = NOTICE(IB_NOTICE_TYPE_SECURITY, number);
+	typeof(notice.details.ntc_257_258) *details = &notice.details.ntc_257_258;
+	u32 sl = FIELD_GET(LRH_SL, be16_to_cpu(packet->lrh->control));
+	const struct ipath_deth *deth = packet->extra;
+	/* A CNP has no DETH, even for a UD QP. */
+	bool datagram = (packet->bth->opcode & OPCODE_TRANSPORT) == IB_OPCODE_UD;
+	u32 source = datagram ? be32_to_cpu(deth->qpn) : qp->attr.remote_qpn;
 
-	spin_lock_irqsave(&port->traps.lock, flags);
-	notice = trap_begin(port, bad_pkey ? IPATH_TRAP_PKEY : IPATH_TRAP_QKEY);
-	if (notice) {
-		typeof(notice->details.ntc_257_258) *details = &notice->details.ntc_257_258;
-		/* A CNP has no DETH, even for a UD QP. */
-		bool datagram = (packet->bth->opcode & OPCODE_TRANSPORT) == IB_OPCODE_UD;
-		u32 source = datagram ? be32_to_cpu(deth->qpn) : qp->attr.remote_qpn;
-
-		details->lid1 = packet->lrh->slid;
-		details->lid2 = packet->lrh->dlid;
-		details->key = bad_pkey ? cpu_to_be32(be16_to_cpu(packet->bth->pkey)) : deth->qkey;
-		details->sl_qp1 = cpu_to_be32(sl << 28 | (source & IPATH_QPN_MASK));
-		details->qp2 = cpu_to_be32(qp->ibqp.qp_num);
-		if (packet->grh) {
-			details->gid1 = packet->grh->sgid;
-			details->gid2 = packet->grh->dgid;
-		}
+	details->lid1 = packet->lrh->slid;
+	details->lid2 = packet->lrh->dlid;
+	details->key = bad_pkey ? cpu_to_be32(be16_to_cpu(packet->bth->pkey)) : deth->qkey;
+	details->sl_qp1 = cpu_to_be32(sl << 28 | (source & IPATH_QPN_MASK));
+	details->qp2 = cpu_to_be32(qp->ibqp.qp_num);
+	if (packet->grh) {
+		details->gid1 = packet->grh->sgid;
+		details->gid2 = packet->grh->dgid;
 	}
-	spin_unlock_irqrestore(&port->traps.lock, flags);
+	trap_raise(packet->port, bad_pkey ? IPATH_TRAP_PKEY : IPATH_TRAP_QKEY, &notice);
 }
 
 void ipath_trap_repress(struct ipath_port *port, __be64 tid)
@@ -170,7 +139,8 @@ void ipath_trap_repress(struct ipath_port *port, __be64 tid)
 
 static void trap_release(struct ib_mad_send_buf *buffer)
 {
-	rdma_destroy_ah(buffer->ah, 0);
+	if (!IS_ERR(buffer->ah))
+		rdma_destroy_ah(buffer->ah, 0);
 	ib_free_send_mad(buffer);
 }
 
@@ -197,11 +167,6 @@ static void trap_send(struct ib_mad_agent *agent, struct rdma_ah_attr *manager,
 				    IB_MGMT_BASE_VERSION);
 	if (IS_ERR(buffer))
 		return;
-	buffer->ah = rdma_create_ah(agent->qp->pd, manager, RDMA_CREATE_AH_SLEEPABLE);
-	if (IS_ERR(buffer->ah)) {
-		ib_free_send_mad(buffer);
-		return;
-	}
 
 	smp = buffer->mad;
 	smp->base_version = IB_MGMT_BASE_VERSION;
@@ -211,7 +176,8 @@ static void trap_send(struct ib_mad_agent *agent, struct rdma_ah_attr *manager,
 	smp->tid = trap->tid;
 	smp->attr_id = IB_SMP_ATTR_NOTICE;
 	memcpy(smp->data, &trap->notice, sizeof(smp->data));
-	if (ib_post_send_mad(buffer, NULL))
+	buffer->ah = rdma_create_ah(agent->qp->pd, manager, RDMA_CREATE_AH_SLEEPABLE);
+	if (IS_ERR(buffer->ah) || ib_post_send_mad(buffer, NULL))
 		trap_release(buffer);
 }
 
