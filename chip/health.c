@@ -31,7 +31,7 @@ void ipath_health_fail(struct ipath_chip *chip, const char *cause)
 	chip_flush(chip);
 	pci_clear_master(chip->pdev);
 
-	/* Pairs with the barrier in await() of sdma_engine.c: it sees this, or is woken. */
+	/* Pairs with the barrier in sdma_await(): it sees this, or is woken. */
 	smp_store_mb(health->failed, true);
 	for (i = 0; i < chip->port_count; i++) {
 		complete_all(&chip->ports[i].sdma.halted);

@@ -10,7 +10,6 @@
 #define VECTOR_REGISTERS	6
 #define VECTOR_BITS		5
 
-#define MESSAGES		(PCI_IRQ_MSIX | PCI_IRQ_MSI)
 #define FIRST_MESSAGE_WAIT	(3 * HZ)
 
 #define CHIP_ERRORS	(ERROR_SEND_BUFFER | ERROR_HARDWARE)
@@ -53,15 +52,14 @@ static void handle_chip_errors(struct ipath_chip *chip)
 static void handle_port_errors(struct ipath_chip_port *port)
 {
 	struct ipath_chip *chip = port->chip;
-	u64 errors = chip_read(chip, port_reg(port->index, PORT_ERROR_STATUS)) & PORT_ERRORS;
-	u64 faults;
+	u64 errors = port_read(port, PORT_ERROR_STATUS) & PORT_ERRORS;
+	u64 faults = errors & PORT_ERROR_SDMA;
 
-	chip_write(chip, port_reg(port->index, PORT_ERROR_CLEAR), errors);
+	port_write(port, PORT_ERROR_CLEAR, errors);
 
 	if (errors & PORT_ERROR_SEND)
 		ipath_pio_recover(chip);
 	/* An engine may halt itself without saying why. */
-	faults = errors & PORT_ERROR_SDMA;
 	if (READ_ONCE(port->sdma.state) == SDMA_RUNNING)
 		faults |= errors & PORT_ERROR_HALTED;
 	if (errors & PORT_ERROR_HALTED) {
@@ -210,17 +208,16 @@ static void forget_the_past(struct ipath_chip *chip)
 	chip_write(chip, REG_IRQ_NEEDLESS, U64_MAX);
 }
 
-/* Takes the best kind of interrupt that is not among @spurned. */
-static int start_vectors(struct ipath_chip *chip, unsigned int spurned)
+/* Takes the best kind of interrupt among @types. Only MSI-X gives sources their own vectors. */
+static int start_vectors(struct ipath_chip *chip, unsigned int types)
 {
 	struct pci_dev *pdev = chip->pdev;
 	int vectors = -ENOSPC, err;
 
-	if (!(spurned & PCI_IRQ_MSIX))
+	if (types & PCI_IRQ_MSIX)
 		vectors = pci_alloc_irq_vectors(pdev, 1, 1 + chip->source_count, PCI_IRQ_MSIX);
 	if (vectors < 0)
-		vectors = pci_alloc_irq_vectors(pdev, 1, 1,
-						PCI_IRQ_ALL_TYPES & ~(PCI_IRQ_MSIX | spurned));
+		vectors = pci_alloc_irq_vectors(pdev, 1, 1, types & ~PCI_IRQ_MSIX);
 	if (vectors < 0)
 		return dev_err_probe(&pdev->dev, vectors, "cannot get an interrupt\n");
 
@@ -253,13 +250,13 @@ int ipath_irq_start(struct ipath_chip *chip)
 	int err;
 
 	list_sources(chip);
-	err = start_vectors(chip, 0);
+	err = start_vectors(chip, PCI_IRQ_ALL_TYPES);
 	if (err || !pci_dev_msi_enabled(chip->pdev) || interrupts_arrive(chip))
 		return err;
 
 	dev_warn(&chip->pdev->dev, "no message interrupt arrives; falling back to INTx\n");
 	ipath_irq_stop(chip);
-	return start_vectors(chip, MESSAGES);
+	return start_vectors(chip, PCI_IRQ_ALL_TYPES & ~(PCI_IRQ_MSIX | PCI_IRQ_MSI));
 }
 
 /* On return no handler acts on an error that has been cleared. */

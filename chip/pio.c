@@ -211,6 +211,7 @@ void ipath_port_send_control(struct ipath_chip_port *port, u64 clear, u64 set)
 static void pool_init(struct ipath_pio_pool *pool, unsigned int first, unsigned int count,
 		      u32 offset)
 {
+	spin_lock_init(&pool->lock);
 	pool->first = first;
 	pool->count = count;
 	pool->offset = offset;
@@ -240,16 +241,12 @@ int ipath_pio_init(struct ipath_chip *chip)
 	u64 counts = chip_read(chip, REG_BUFFER_COUNT);
 	u64 bases = chip_read(chip, REG_BUFFER_BASE);
 	struct device *dev = &chip->pdev->dev;
-	unsigned int i;
 
 	if (lower_32_bits(counts) != SMALL_BUFFERS || upper_32_bits(counts) != LARGE_BUFFERS ||
 	    lower_32_bits(bases) != BAR_SMALL_BUFFERS || upper_32_bits(bases) != BAR_LARGE_BUFFERS)
 		return dev_err_probe(dev, -ENODEV, "unknown send buffer layout %#llx\n", counts);
 	chip->buffer_stride = chip_read(chip, REG_PAGE_SIZE);
-
-	spin_lock_init(&chip->shared.lock);
-	for (i = 0; i < chip->port_count; i++)
-		spin_lock_init(&chip->ports[i].vl15.lock);
+	divide_buffers(chip);
 
 	chip->buffer_report = dmam_alloc_coherent(dev, REPORT_BYTES, &chip->buffer_report_address,
 						  GFP_KERNEL);
@@ -272,7 +269,6 @@ void ipath_pio_prepare(struct ipath_chip *chip)
 	bitmap_zero(chip->refused, ALL_BUFFERS);
 	for (i = 0; i < chip->port_count; i++)
 		port_write(&chip->ports[i], PORT_SEND_CHECKS, 0);
-	divide_buffers(chip);
 }
 
 /* Generations outlive a driver. */

@@ -27,6 +27,11 @@ static unsigned int first_buffer(const struct ipath_sdma *sdma)
 	return SMALL_BUFFERS + sdma->port * ipath_sdma_buffers(sdma);
 }
 
+static void sdma_write(struct ipath_sdma *sdma, u32 offset, u64 value)
+{
+	chip_write(sdma->chip, port_reg(sdma->port, offset), value);
+}
+
 static void sdma_control(struct ipath_sdma *sdma, u64 clear, u64 set)
 {
 	ipath_port_send_control(&sdma->chip->ports[sdma->port], clear, set);
@@ -86,7 +91,7 @@ static int halt_engine(struct ipath_sdma *sdma, bool gently)
 /* An engine that has halted by itself may say so again when it is told to. */
 static void forget_halts(struct ipath_sdma *sdma)
 {
-	chip_write(sdma->chip, port_reg(sdma->port, PORT_ERROR_CLEAR), PORT_ERROR_HALTED);
+	sdma_write(sdma, PORT_ERROR_CLEAR, PORT_ERROR_HALTED);
 	ipath_irq_synchronize(sdma->chip);
 	reinit_completion(&sdma->halted);
 	reinit_completion(&sdma->cleaned);
@@ -94,13 +99,11 @@ static void forget_halts(struct ipath_sdma *sdma)
 
 static int run_engine(struct ipath_sdma *sdma)
 {
-	u32 length = port_reg(sdma->port, PORT_SDMA_LENGTH);
-	struct ipath_chip *chip = sdma->chip;
 	int err;
 
-	chip_write(chip, length, SDMA_DESCRIPTORS);
-	chip_write(chip, length, SDMA_DESCRIPTORS | SDMA_CHECK_GENERATION);
-	chip_write(chip, port_reg(sdma->port, PORT_SDMA_TAIL), 0);
+	sdma_write(sdma, PORT_SDMA_LENGTH, SDMA_DESCRIPTORS);
+	sdma_write(sdma, PORT_SDMA_LENGTH, SDMA_DESCRIPTORS | SDMA_CHECK_GENERATION);
+	sdma_write(sdma, PORT_SDMA_TAIL, 0);
 
 	forget_halts(sdma);
 	sdma_control(sdma, 0, PORT_SEND_SDMA_CLEAN);
@@ -127,21 +130,22 @@ static int sdma_restart(struct ipath_sdma *sdma, enum ipath_sdma_flow flow)
 	return err;
 }
 
-/* Drops what the port has not sent yet, by either engine. */
-void ipath_sdma_discard(struct ipath_chip *chip, unsigned int port)
+static void sdma_restart_if_running(struct ipath_sdma *sdma, enum ipath_sdma_flow flow)
 {
-	struct ipath_sdma *sdma = &chip->ports[port].sdma;
-
 	guard(mutex)(&sdma->mutex);
 	if (sdma->state == SDMA_RUNNING)
-		sdma_restart(sdma, SDMA_FLOWING);
+		sdma_restart(sdma, flow);
+}
+
+/* Drops what the port has not sent yet, by SDMA or by PIO. */
+void ipath_sdma_discard(struct ipath_chip *chip, unsigned int port)
+{
+	sdma_restart_if_running(&chip->ports[port].sdma, SDMA_FLOWING);
 }
 
 static void sdma_recover(struct work_struct *work)
 {
-	struct ipath_sdma *sdma = container_of(work, struct ipath_sdma, recovery);
-
-	ipath_sdma_discard(sdma->chip, sdma->port);
+	sdma_restart_if_running(container_of(work, struct ipath_sdma, recovery), SDMA_FLOWING);
 }
 
 /*
@@ -228,11 +232,8 @@ static void sdma_watchdog(struct work_struct *work)
 		ipath_sdma_watch(sdma);
 	spin_unlock_irq(&sdma->lock);
 
-	if (sdma->stalls < STALLS_BEFORE_RESTART)
-		return;
-	guard(mutex)(&sdma->mutex);
-	if (sdma->state == SDMA_RUNNING)
-		sdma_restart(sdma, SDMA_STALLED);
+	if (sdma->stalls >= STALLS_BEFORE_RESTART)
+		sdma_restart_if_running(sdma, SDMA_STALLED);
 }
 
 /* Whether the link takes no packets. Sleeps for up to a second. */
@@ -251,16 +252,15 @@ bool ipath_sdma_is_stuck(struct ipath_chip *chip, unsigned int port)
 
 int ipath_sdma_start(struct ipath_sdma *sdma)
 {
-	struct ipath_chip *chip = sdma->chip;
 	DECLARE_BITMAP(buffers, ALL_BUFFERS) = {};
 	unsigned int i;
 
 	bitmap_set(buffers, first_buffer(sdma), ipath_sdma_buffers(sdma));
 	for (i = 0; i < ARRAY_SIZE(buffers); i++)
-		chip_write(chip, port_reg(sdma->port, PORT_SDMA_BUFFERS + 8 * i), buffers[i]);
-	chip_write(chip, port_reg(sdma->port, PORT_SDMA_FETCH_MARK), FETCH_MARK);
-	chip_write(chip, port_reg(sdma->port, PORT_SDMA_RING), sdma->ring_address);
-	chip_write(chip, port_reg(sdma->port, PORT_SDMA_HEAD_REPORT),
+		sdma_write(sdma, PORT_SDMA_BUFFERS + 8 * i, buffers[i]);
+	sdma_write(sdma, PORT_SDMA_FETCH_MARK, FETCH_MARK);
+	sdma_write(sdma, PORT_SDMA_RING, sdma->ring_address);
+	sdma_write(sdma, PORT_SDMA_HEAD_REPORT,
 		   sdma->ring_address + offsetof(struct ipath_sdma_ring, head));
 
 	guard(mutex)(&sdma->mutex);
