@@ -48,7 +48,8 @@ static int ipath_transport_init(struct ipath_device *dev)
 			goto err_events;
 	}
 
-	ipath_qps_init(dev);
+	mutex_init(&dev->qp_mutex);
+	xa_init_flags(&dev->qps, XA_FLAGS_ALLOC);
 	ipath_rq_watcher_init(&dev->rq_watcher);
 	err = ipath_keys_init(&dev->keys);
 	if (err)

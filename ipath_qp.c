@@ -6,12 +6,6 @@
 #include "ipath_send.h"
 #include "trace/trace.h"
 
-void ipath_qps_init(struct ipath_device *dev)
-{
-	mutex_init(&dev->qp_mutex);
-	xa_init_flags(&dev->qps, XA_FLAGS_ALLOC);
-}
-
 struct ipath_qp *ipath_qp_find(struct ipath_port *port, u32 qpn)
 {
 	if (qpn < IPATH_FIRST_QPN)

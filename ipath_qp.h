@@ -20,7 +20,6 @@ void ipath_cq_purge(struct ib_cq *ibcq, struct ipath_cq_member *member);
 void ipath_cq_leave(struct ib_cq *ibcq, struct ipath_cq_member *member);
 
 /* ipath_qp.c */
-void ipath_qps_init(struct ipath_device *dev);
 void ipath_qp_event(struct ipath_qp *qp, enum ib_event_type type);
 void ipath_qp_fail_fatally(struct ipath_qp *qp, enum ipath_fault fault);
 void ipath_qp_log_fault(const struct ipath_qp *qp, enum ipath_fault fault);

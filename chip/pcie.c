@@ -66,22 +66,21 @@ int ipath_pcie_reset(struct ipath_chip *chip)
 {
 	u64 revision = chip_read(chip, REG_REVISION);
 	struct pci_dev *pdev = chip->pdev;
-	struct pci_saved_state *state;
+	struct pci_saved_state *state __free(kfree) =
+		pci_save_state(pdev) ? NULL : pci_store_saved_state(pdev);
 	unsigned int polls;
-	bool back = false;
 
-	state = pci_save_state(pdev) ? NULL : pci_store_saved_state(pdev);
 	if (!state)
 		return -ENOMEM;
 
 	chip_write(chip, REG_CONTROL, CONTROL_RESET);
-	for (polls = 0; !back && polls < RESET_POLLS; polls++) {
+	for (polls = 0; polls < RESET_POLLS; polls++) {
 		msleep(polls ? RESET_POLL_MS : IPATH_RESET_MS);
 		if (!pci_device_is_present(pdev) || pci_load_saved_state(pdev, state))
 			continue;
 		pci_restore_state(pdev);
-		back = chip_read(chip, REG_REVISION) == revision;
+		if (chip_read(chip, REG_REVISION) == revision)
+			return 0;
 	}
-	kfree(state);
-	return back ? 0 : dev_err_probe(&pdev->dev, -EIO, "the chip is not back from its reset\n");
+	return dev_err_probe(&pdev->dev, -EIO, "the chip is not back from its reset\n");
 }

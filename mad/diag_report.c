@@ -4,9 +4,6 @@
  * may reveal a key, a PSN or a memory address, with which a reader could forge
  * packets. Runs in process context.
  */
-#include <rdma/ib_pack.h>
-
-#include "ipath_verbs.h"
 #include "mad/agent.h"
 #include "mad_rmpp.h"
 

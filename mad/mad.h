@@ -6,8 +6,6 @@
 #ifndef IPATH_MAD_H
 #define IPATH_MAD_H
 
-#include <rdma/ib_mad.h>
-
 #include "port/port.h"
 
 extern struct ib_client ipath_mad_client;

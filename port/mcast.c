@@ -67,14 +67,13 @@ static struct member *mcast_find(struct ipath_qp *qp, const union ib_gid *mgid, 
 
 	lockdep_assert_held(&qp->dev->mcast.lock);
 	*size = 0;
-	rcu_read_lock();
+	guard(rcu)();
 	members = mcast_lookup(qp->dev, mgid, lid);
 	rhl_for_each_entry_rcu(member, node, members, node) {
 		++*size;
 		if (member->qp == qp)
 			found = member;
 	}
-	rcu_read_unlock();
 	return found;
 }
 

@@ -71,7 +71,6 @@ struct ipath_deth {
 #define IPATH_ICRC_BYTES	4
 #define IPATH_QPN_MASK		0xffffffU
 #define IPATH_PSN_MASK		0xffffffU
-#define IPATH_PSN_HALF		0x800000U
 #define IPATH_MAX_MESSAGE	0x80000000U
 #define IPATH_PERMISSIVE_LID	0xffffU
 #define IPATH_MULTICAST_LID	0xc000U

@@ -5,7 +5,6 @@
 #include <rdma/rdma_netlink.h>
 #include <rdma/restrack.h>
 
-#include "trace/trace.h"
 #include "verbs/verbs.h"
 
 /* Skips the chip's two reserved numbers. Entries for them would make the xarray deeper. */

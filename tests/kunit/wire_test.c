@@ -45,7 +45,7 @@ static void packets_of_a_message(struct kunit *test)
 		KUNIT_EXPECT_EQ(test, ipath_packet_count(mtu + 1, shift), 2);
 		KUNIT_EXPECT_EQ(test, ipath_packet_count(2 * mtu + 3, shift), 3);
 	}
-	KUNIT_EXPECT_EQ(test, ipath_packet_count(IPATH_MAX_MESSAGE, 8), IPATH_PSN_HALF);
+	KUNIT_EXPECT_EQ(test, ipath_packet_count(IPATH_MAX_MESSAGE, 8), 0x800000U);
 }
 
 static const u32 credit_table[] = {
