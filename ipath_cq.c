@@ -20,7 +20,7 @@
 /* User space has its own number for IB_WC_WITH_INVALIDATE. */
 #define USER_WC_WITH_INVALIDATE	BIT(3)
 
-static void store_for_user(struct ib_uverbs_wc *entry, const struct ib_wc *wc)
+static void cq_store_for_user(struct ib_uverbs_wc *entry, const struct ib_wc *wc)
 {
 	u32 flags = wc->wc_flags & (IB_WC_GRH | IB_WC_WITH_IMM);
 
@@ -43,42 +43,42 @@ static void store_for_user(struct ib_uverbs_wc *entry, const struct ib_wc *wc)
 	entry->port_num = wc->port_num;
 }
 
-static bool is_user(const struct ipath_cq *cq)
+static bool cq_is_user(const struct ipath_cq *cq)
 {
 	return cq->ring.entry;
 }
 
-static void schedule_notify(void *data)
+static void cq_schedule_notify(void *data)
 {
 	struct ipath_cq *cq = data;
 
 	tasklet_schedule(&cq->notify);
 }
 
-static void schedule_notify_in_work(struct work_struct *work)
+static void cq_notify_work(struct work_struct *work)
 {
 	local_bh_disable();
-	schedule_notify(container_of(work, struct ipath_cq, call_work));
+	cq_schedule_notify(container_of(work, struct ipath_cq, call_work));
 	local_bh_enable();
 }
 
 /* Has the tasklet run on the vector's CPU, or here if that is offline. */
-static void notify_on_vector(struct ipath_cq *cq)
+static void cq_notify_on_vector(struct ipath_cq *cq)
 {
 	if (cq->cpu == smp_processor_id())
-		schedule_notify(cq);
+		cq_schedule_notify(cq);
 	/* There a cross-CPU call may raise no softirq. */
 	else if (IS_ENABLED(CONFIG_PREEMPT_RT))
 		queue_work_on(cq->cpu, system_highpri_wq, &cq->call_work);
 	else if (smp_call_function_single_async(cq->cpu, &cq->call))
-		schedule_notify(cq);
+		cq_schedule_notify(cq);
 }
 
 static void cq_produce(struct ipath_cq *cq, void *slot, const struct ib_wc *wc, bool solicited)
 {
 	trace_ipath_completion(wc);
-	if (is_user(cq))
-		store_for_user(slot, wc);
+	if (cq_is_user(cq))
+		cq_store_for_user(slot, wc);
 	else
 		*(struct ib_wc *)slot = *wc;
 	ipath_ring_produce(&cq->ring);
@@ -88,16 +88,16 @@ static void cq_produce(struct ipath_cq *cq, void *slot, const struct ib_wc *wc, 
 		return;
 	cq->armed = 0;
 	if (!cq->notifications++)
-		notify_on_vector(cq);
+		cq_notify_on_vector(cq);
 }
 
-static bool is_full(const struct ipath_cq *cq)
+static bool cq_is_full(const struct ipath_cq *cq)
 {
-	return !is_user(cq) && ipath_ring_ready(&cq->ring) - cq->flushes >= cq->ibcq.cqe;
+	return !cq_is_user(cq) && ipath_ring_ready(&cq->ring) - cq->flushes >= cq->ibcq.cqe;
 }
 
 /* The first loss fails all of the CQ's QPs, and a later one the QP that has been started anew. */
-static void lose_entry(struct ipath_cq *cq, const struct ib_wc *wc)
+static void cq_lose_entry(struct ipath_cq *cq, const struct ib_wc *wc)
 {
 	struct ipath_wakers *wakers = to_ipath_qp(wc->qp)->wakers;
 
@@ -121,11 +121,11 @@ bool ipath_cq_add(struct ib_cq *ibcq, const struct ib_wc *wc, bool solicited)
 	void *slot;
 
 	spin_lock_irqsave(&cq->lock, flags);
-	slot = cq->overflowed || is_full(cq) ? NULL : ipath_ring_reserve(&cq->ring);
+	slot = cq->overflowed || cq_is_full(cq) ? NULL : ipath_ring_reserve(&cq->ring);
 	if (slot)
 		cq_produce(cq, slot, wc, solicited);
 	else
-		lose_entry(cq, wc);
+		cq_lose_entry(cq, wc);
 	spin_unlock_irqrestore(&cq->lock, flags);
 	return slot;
 }
@@ -174,7 +174,7 @@ static void cq_call_handler(struct tasklet_struct *tasklet)
 		cq->ibcq.comp_handler(&cq->ibcq, cq->ibcq.cq_context);
 }
 
-static bool fail_next_victim(struct ipath_cq *cq)
+static bool cq_fail_next_victim(struct ipath_cq *cq)
 {
 	struct ipath_cq_member *member;
 
@@ -190,7 +190,7 @@ static bool fail_next_victim(struct ipath_cq *cq)
 	return member;
 }
 
-static void report_overflow(struct work_struct *work)
+static void cq_report_overflow(struct work_struct *work)
 {
 	struct ipath_cq *cq = container_of(work, struct ipath_cq, error_work);
 	struct ib_cq *ibcq = &cq->ibcq;
@@ -207,7 +207,7 @@ static void report_overflow(struct work_struct *work)
 	if (!cq->error_reported && ibcq->event_handler)
 		ibcq->event_handler(&event, ibcq->cq_context);
 	cq->error_reported = true;
-	while (fail_next_victim(cq))
+	while (cq_fail_next_victim(cq))
 		cond_resched();
 }
 
@@ -218,7 +218,7 @@ static void cq_consume(struct ipath_cq *cq, const struct ib_wc *entry)
 }
 
 /* One is enough: it adds an entry, whose poll wakes the next, or else its purge does. */
-static void wake_waiter(struct ipath_cq *cq)
+static void cq_wake_waiter(struct ipath_cq *cq)
 {
 	struct ipath_cq_member *member;
 
@@ -252,18 +252,18 @@ int ipath_poll_cq(struct ib_cq *ibcq, int most, struct ib_wc *wc)
 			spin_lock_irqsave(&cq->lock, flags);
 		}
 	}
-	wake_waiter(cq);
+	cq_wake_waiter(cq);
 	spin_unlock_irqrestore(&cq->lock, flags);
 	return count;
 }
 
 /* @position counts entries as the ring's @consumed does. */
-static struct ib_wc *entry_at(const struct ipath_ring *ring, u32 position)
+static struct ib_wc *cq_entry_at(const struct ipath_ring *ring, u32 position)
 {
 	return ipath_ring_slot(ring, (ring->tail + position - ring->consumed) % ring->slots);
 }
 
-static void pause_purge(struct ipath_cq *cq, u32 steps) __must_hold(&cq->lock)
+static void cq_pause_purge(struct ipath_cq *cq, u32 steps) __must_hold(&cq->lock)
 {
 	if (steps % ENTRY_BATCH)
 		return;
@@ -273,7 +273,7 @@ static void pause_purge(struct ipath_cq *cq, u32 steps) __must_hold(&cq->lock)
 }
 
 /* Moves the entries that stay towards the head, so that the gap ends up at the tail. */
-static void remove_entries(struct ipath_cq *cq, const struct ib_qp *ibqp) __must_hold(&cq->lock)
+static void cq_remove_entries(struct ipath_cq *cq, const struct ib_qp *ibqp) __must_hold(&cq->lock)
 {
 	static const struct ib_wc gap = { .status = IB_WC_WR_FLUSH_ERR };
 	struct ipath_ring *ring = &cq->ring;
@@ -281,19 +281,19 @@ static void remove_entries(struct ipath_cq *cq, const struct ib_qp *ibqp) __must
 	struct ib_wc *entry;
 
 	while ((s32)(from - ring->consumed) > 0) {
-		entry = entry_at(ring, --from);
+		entry = cq_entry_at(ring, --from);
 		if (entry->qp == ibqp) {
 			cq->flushes += entry->status != IB_WC_WR_FLUSH_ERR;
 			*entry = gap;
 		} else if (--to != from) {
-			*entry_at(ring, to) = *entry;
+			*cq_entry_at(ring, to) = *entry;
 			*entry = gap;
 		}
-		pause_purge(cq, ++steps);
+		cq_pause_purge(cq, ++steps);
 	}
 	while ((s32)(to - ring->consumed) > 0) {
 		cq_consume(cq, &gap);
-		pause_purge(cq, ++steps);
+		cq_pause_purge(cq, ++steps);
 	}
 }
 
@@ -311,8 +311,8 @@ void ipath_cq_purge(struct ib_cq *ibcq, struct ipath_cq_member *member)
 	guard(mutex)(&cq->mutex);
 	spin_lock_irq(&cq->lock);
 	list_del_init(&member->wait_link);
-	remove_entries(cq, &member->qp->ibqp);
-	wake_waiter(cq);
+	cq_remove_entries(cq, &member->qp->ibqp);
+	cq_wake_waiter(cq);
 	spin_unlock_irq(&cq->lock);
 }
 
@@ -349,7 +349,7 @@ int ipath_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags)
 	return missed;
 }
 
-static bool is_notifying(struct ipath_cq *cq)
+static bool cq_is_notifying(struct ipath_cq *cq)
 {
 	bool notifying;
 
@@ -363,7 +363,7 @@ void ipath_cq_stop(struct ipath_cq *cq)
 {
 	cancel_work_sync(&cq->error_work);
 	/* A call may still be on its way to the vector's CPU. */
-	while (is_notifying(cq))
+	while (cq_is_notifying(cq))
 		fsleep(NOTIFY_POLL_US);
 	flush_work(&cq->call_work);
 	tasklet_kill(&cq->notify);
@@ -378,8 +378,8 @@ void ipath_cq_init(struct ipath_cq *cq, unsigned int comp_vector)
 	INIT_LIST_HEAD(&cq->members);
 	INIT_LIST_HEAD(&cq->victims);
 	INIT_LIST_HEAD(&cq->waiters);
-	INIT_CSD(&cq->call, schedule_notify, cq);
-	INIT_WORK(&cq->call_work, schedule_notify_in_work);
+	INIT_CSD(&cq->call, cq_schedule_notify, cq);
+	INIT_WORK(&cq->call_work, cq_notify_work);
 	tasklet_setup(&cq->notify, cq_call_handler);
-	INIT_WORK(&cq->error_work, report_overflow);
+	INIT_WORK(&cq->error_work, cq_report_overflow);
 }

@@ -15,7 +15,7 @@
 #define CHIP_ERRORS	(ERROR_SEND_BUFFER | ERROR_HARDWARE)
 #define PORT_ERRORS	(PORT_ERROR_SEND | PORT_ERROR_SDMA | PORT_ERROR_HALTED | PORT_ERROR_LINK)
 
-static irqreturn_t receive_interrupt(int irq, void *data)
+static irqreturn_t ipath_receive_irq(int irq, void *data)
 {
 	struct ipath_context *context = data;
 
@@ -24,7 +24,7 @@ static irqreturn_t receive_interrupt(int irq, void *data)
 	return IRQ_HANDLED;
 }
 
-static irqreturn_t sdma_interrupt(int irq, void *data)
+static irqreturn_t ipath_sdma_irq(int irq, void *data)
 {
 	struct ipath_sdma *sdma = data;
 
@@ -38,7 +38,7 @@ static irqreturn_t sdma_interrupt(int irq, void *data)
 	return IRQ_HANDLED;
 }
 
-static void handle_chip_errors(struct ipath_chip *chip)
+static void irq_chip_errors(struct ipath_chip *chip)
 {
 	u64 errors = chip_read(chip, REG_ERROR_STATUS) & CHIP_ERRORS;
 
@@ -49,7 +49,7 @@ static void handle_chip_errors(struct ipath_chip *chip)
 		ipath_pio_recover(chip);
 }
 
-static void handle_port_errors(struct ipath_chip_port *port)
+static void irq_port_errors(struct ipath_chip_port *port)
 {
 	struct ipath_chip *chip = port->chip;
 	u64 errors = port_read(port, PORT_ERROR_STATUS) & PORT_ERRORS;
@@ -76,7 +76,7 @@ static void handle_port_errors(struct ipath_chip_port *port)
 		queue_work(chip->workqueue, &port->link_work);
 }
 
-static u64 event_sources(const struct ipath_chip *chip)
+static u64 irq_event_sources(const struct ipath_chip *chip)
 {
 	u64 sources = BIT_ULL(IRQ_CHIP_ERROR) | BIT_ULL(IRQ_GPIO);
 	unsigned int i;
@@ -86,17 +86,17 @@ static u64 event_sources(const struct ipath_chip *chip)
 	return sources;
 }
 
-static void handle_events(struct ipath_chip *chip, u64 status)
+static void irq_handle_events(struct ipath_chip *chip, u64 status)
 {
 	unsigned int i;
 
 	if (status & BIT_ULL(IRQ_CHIP_ERROR))
-		handle_chip_errors(chip);
+		irq_chip_errors(chip);
 	if (status & BIT_ULL(IRQ_GPIO))
 		ipath_qsfp_interrupt(chip);
 	for (i = 0; i < chip->port_count; i++)
 		if (status & BIT_ULL(IRQ_PORT_ERROR(i)))
-			handle_port_errors(&chip->ports[i]);
+			irq_port_errors(&chip->ports[i]);
 
 	/* An error that has come since keeps its bit set, and interrupts again. */
 	chip_write(chip, REG_IRQ_CLEAR, status);
@@ -106,7 +106,7 @@ static void handle_events(struct ipath_chip *chip, u64 status)
 			complete(&chip->ports[i].sdma.cleaned);
 }
 
-static irqreturn_t general_interrupt(int irq, void *data)
+static irqreturn_t ipath_general_irq(int irq, void *data)
 {
 	struct ipath_chip *chip = data;
 	u64 events, status = chip_read(chip, REG_IRQ_STATUS);
@@ -117,9 +117,9 @@ static irqreturn_t general_interrupt(int irq, void *data)
 		return IRQ_NONE;
 	status &= READ_ONCE(chip->general_sources);
 
-	events = status & event_sources(chip);
+	events = status & irq_event_sources(chip);
 	if (events)
-		handle_events(chip, events);
+		irq_handle_events(chip, events);
 	for (i = 0; i < chip->source_count; i++)
 		if (status & BIT_ULL(chip->sources[i].bit))
 			chip->sources[i].handler(irq, chip->sources[i].data);
@@ -127,7 +127,7 @@ static irqreturn_t general_interrupt(int irq, void *data)
 }
 
 /* Source n gets vector n + 1, so those that gain most from one come first. */
-static void list_sources(struct ipath_chip *chip)
+static void irq_list_sources(struct ipath_chip *chip)
 {
 	struct ipath_irq_source *source = chip->sources;
 	unsigned int p, i;
@@ -137,20 +137,20 @@ static void list_sources(struct ipath_chip *chip)
 			struct ipath_context *context = &chip->ports[p].contexts[i];
 
 			*source++ = (struct ipath_irq_source){
-				receive_interrupt, context, "rx", context->number,
+				ipath_receive_irq, context, "rx", context->number,
 				IRQ_RECEIVE(context->number), p + i
 			};
 		}
 	}
 	for (p = 0; p < chip->port_count; p++)
 		*source++ = (struct ipath_irq_source){
-			sdma_interrupt, &chip->ports[p].sdma, "sdma", p, IRQ_SDMA_DONE(p), p
+			ipath_sdma_irq, &chip->ports[p].sdma, "sdma", p, IRQ_SDMA_DONE(p), p
 		};
 	chip->source_count = source - chip->sources;
 }
 
-static int add_vector(struct ipath_chip *chip, irq_handler_t handler, void *data, const char *kind,
-		      unsigned int number)
+static int irq_add_vector(struct ipath_chip *chip, irq_handler_t handler, void *data,
+			  const char *kind, unsigned int number)
 {
 	int err = pci_request_irq(chip->pdev, chip->vectors, handler, NULL, data,
 				  "ipath-%s%u@%s", kind, number, pci_name(chip->pdev));
@@ -161,9 +161,9 @@ static int add_vector(struct ipath_chip *chip, irq_handler_t handler, void *data
 }
 
 /* Gives sources their own vectors, on the CPUs nearest the card, for as long as any are left. */
-static int route_sources(struct ipath_chip *chip, unsigned int vectors)
+static int irq_route_sources(struct ipath_chip *chip, unsigned int vectors)
 {
-	u64 routes[VECTOR_REGISTERS] = {}, enabled = event_sources(chip), dedicated = 0;
+	u64 routes[VECTOR_REGISTERS] = {}, enabled = irq_event_sources(chip), dedicated = 0;
 	int node = dev_to_node(&chip->pdev->dev);
 	unsigned int i;
 	int err;
@@ -175,7 +175,8 @@ static int route_sources(struct ipath_chip *chip, unsigned int vectors)
 		enabled |= BIT_ULL(source->bit);
 		if (vector >= vectors)
 			continue;
-		err = add_vector(chip, source->handler, source->data, source->kind, source->number);
+		err = irq_add_vector(chip, source->handler, source->data, source->kind,
+				     source->number);
 		if (err)
 			return err;
 		irq_set_affinity_and_hint(pci_irq_vector(chip->pdev, vector),
@@ -193,7 +194,7 @@ static int route_sources(struct ipath_chip *chip, unsigned int vectors)
 	return 0;
 }
 
-static void forget_the_past(struct ipath_chip *chip)
+static void irq_clear_and_unmask_errors(struct ipath_chip *chip)
 {
 	unsigned int i;
 
@@ -209,7 +210,7 @@ static void forget_the_past(struct ipath_chip *chip)
 }
 
 /* Takes the best kind of interrupt among @types. Only MSI-X gives sources their own vectors. */
-static int start_vectors(struct ipath_chip *chip, unsigned int types)
+static int irq_start_vectors(struct ipath_chip *chip, unsigned int types)
 {
 	struct pci_dev *pdev = chip->pdev;
 	int vectors = -ENOSPC, err;
@@ -221,16 +222,16 @@ static int start_vectors(struct ipath_chip *chip, unsigned int types)
 	if (vectors < 0)
 		return dev_err_probe(&pdev->dev, vectors, "cannot get an interrupt\n");
 
-	forget_the_past(chip);
-	err = add_vector(chip, general_interrupt, chip, "general", 0) ?:
-	      route_sources(chip, vectors);
+	irq_clear_and_unmask_errors(chip);
+	err = irq_add_vector(chip, ipath_general_irq, chip, "general", 0) ?:
+	      irq_route_sources(chip, vectors);
 	if (err)
 		ipath_irq_stop(chip);
 	return err;
 }
 
 /* An SDMA engine interrupts when it is told to halt, even if it has never run. */
-static bool interrupts_arrive(struct ipath_chip *chip)
+static bool irq_test_delivery(struct ipath_chip *chip)
 {
 	const u64 halt = PORT_SEND_SDMA_IRQ | PORT_SEND_SDMA_HALT;
 	struct ipath_chip_port *port = &chip->ports[0];
@@ -249,14 +250,14 @@ int ipath_irq_start(struct ipath_chip *chip)
 {
 	int err;
 
-	list_sources(chip);
-	err = start_vectors(chip, PCI_IRQ_ALL_TYPES);
-	if (err || !pci_dev_msi_enabled(chip->pdev) || interrupts_arrive(chip))
+	irq_list_sources(chip);
+	err = irq_start_vectors(chip, PCI_IRQ_ALL_TYPES);
+	if (err || !pci_dev_msi_enabled(chip->pdev) || irq_test_delivery(chip))
 		return err;
 
 	dev_warn(&chip->pdev->dev, "no message interrupt arrives; falling back to INTx\n");
 	ipath_irq_stop(chip);
-	return start_vectors(chip, PCI_IRQ_ALL_TYPES & ~(PCI_IRQ_MSIX | PCI_IRQ_MSI));
+	return irq_start_vectors(chip, PCI_IRQ_ALL_TYPES & ~(PCI_IRQ_MSIX | PCI_IRQ_MSI));
 }
 
 /* On return no handler acts on an error that has been cleared. */

@@ -25,7 +25,7 @@
 #define STATE_GENERATION	BIT(0)
 #define STATE_BUSY		BIT(1)
 
-static unsigned int reported_state(const struct ipath_chip *chip, unsigned int buffer)
+static unsigned int pio_state(const struct ipath_chip *chip, unsigned int buffer)
 {
 	u64 word = le64_to_cpu(READ_ONCE(chip->buffer_report[buffer / 32]));
 
@@ -33,13 +33,13 @@ static unsigned int reported_state(const struct ipath_chip *chip, unsigned int b
 }
 
 /* Whether the chip's report shows the pool's buffer @i free of its last packet. */
-static bool is_free(const struct ipath_chip *chip, const struct ipath_pio_pool *pool,
-		    unsigned int i)
+static bool pio_is_free(const struct ipath_chip *chip, const struct ipath_pio_pool *pool,
+			unsigned int i)
 {
-	return reported_state(chip, pool->first + i) == test_bit(i, pool->generation);
+	return pio_state(chip, pool->first + i) == test_bit(i, pool->generation);
 }
 
-static void force_report(struct ipath_chip *chip)
+static void pio_force_report(struct ipath_chip *chip)
 {
 	scoped_guard(spinlock_irqsave, &chip->ctrl_lock) {
 		chip_write_control(chip, REG_SEND, SEND_RUNNING & ~SEND_REPORT);
@@ -48,31 +48,31 @@ static void force_report(struct ipath_chip *chip)
 }
 
 /* The report can be a few buffers behind. Its registers are not known to be readable. */
-static bool is_busy_now(struct ipath_chip *chip, const struct ipath_pio_pool *pool, unsigned int i)
+static bool pio_is_busy(struct ipath_chip *chip, const struct ipath_pio_pool *pool, unsigned int i)
 {
-	if (is_free(chip, pool, i))
+	if (pio_is_free(chip, pool, i))
 		return false;
-	force_report(chip);
+	pio_force_report(chip);
 	chip_flush(chip);
-	return !is_free(chip, pool, i);
+	return !pio_is_free(chip, pool, i);
 }
 
 /* Only the pool's user disarms, so no CPU is writing the buffer. An idle one is left alone. */
-static void disarm_if_refused(struct ipath_chip *chip, const struct ipath_pio_pool *pool,
-			      unsigned int i)
+static void pio_disarm_if_refused(struct ipath_chip *chip, const struct ipath_pio_pool *pool,
+				  unsigned int i)
 {
 	if (!test_bit(pool->first + i, chip->refused))
 		return;
 	clear_bit(pool->first + i, chip->refused);
-	if (is_busy_now(chip, pool, i)) {
+	if (pio_is_busy(chip, pool, i)) {
 		ipath_pio_disarm(chip, pool->first + i);
-		force_report(chip);
+		pio_force_report(chip);
 	}
 }
 
 /* Returns which of the pool's buffers has the frame, or -EBUSY. */
-static int pool_send(struct ipath_chip *chip, struct ipath_pio_pool *pool,
-		     struct ipath_frame *frame)
+static int pio_pool_send(struct ipath_chip *chip, struct ipath_pio_pool *pool,
+			 struct ipath_frame *frame)
 {
 	unsigned int tries;
 
@@ -80,8 +80,8 @@ static int pool_send(struct ipath_chip *chip, struct ipath_pio_pool *pool,
 		unsigned int i = pool->next;
 
 		pool->next = i + 1 == pool->count ? 0 : i + 1;
-		if (!is_free(chip, pool, i)) {
-			disarm_if_refused(chip, pool, i);
+		if (!pio_is_free(chip, pool, i)) {
+			pio_disarm_if_refused(chip, pool, i);
 			continue;
 		}
 
@@ -96,13 +96,13 @@ static int pool_send(struct ipath_chip *chip, struct ipath_pio_pool *pool,
 
 bool ipath_pio_send_reserved(struct ipath_context *context, struct ipath_frame *frame)
 {
-	return pool_send(context->chip, &context->acks, frame) >= 0;
+	return pio_pool_send(context->chip, &context->acks, frame) >= 0;
 }
 
 /* Nothing times a management packet, so they all have this ticket. */
 #define UNTRACKED	U16_MAX
 
-static u16 note_use(struct ipath_chip *chip, unsigned int i)
+static u16 pio_note_use(struct ipath_chip *chip, unsigned int i)
 {
 	if (++chip->pio_ticket == UNTRACKED)
 		chip->pio_ticket = 1;
@@ -119,14 +119,14 @@ u16 ipath_pio_send(struct ipath_chip *chip, struct ipath_frame *frame)
 	int i;
 
 	spin_lock_irqsave(&pool->lock, flags);
-	i = pool_send(chip, pool, frame);
+	i = pio_pool_send(chip, pool, frame);
 	if (i >= 0)
-		ticket = management ? UNTRACKED : note_use(chip, i);
+		ticket = management ? UNTRACKED : pio_note_use(chip, i);
 	spin_unlock_irqrestore(&pool->lock, flags);
 
 	/* A pool of one buffer does not free enough to cause a report. */
 	if (!ticket && management)
-		force_report(chip);
+		pio_force_report(chip);
 	return ticket;
 }
 
@@ -147,7 +147,7 @@ bool ipath_pio_is_waiting(struct ipath_chip *chip, unsigned int port, u16 ticket
 
 	spin_lock_irqsave(&pool->lock, flags);
 	for (i = 0; i < SHARED_BUFFERS && !waiting; i++) {
-		waiting = chip->uses[i].ticket == ticket && is_busy_now(chip, pool, i);
+		waiting = chip->uses[i].ticket == ticket && pio_is_busy(chip, pool, i);
 		stale = time_after(jiffies, chip->uses[i].filled_at + STALL_LIMIT);
 	}
 	spin_unlock_irqrestore(&pool->lock, flags);
@@ -161,17 +161,17 @@ void ipath_pio_disarm(struct ipath_chip *chip, unsigned int buffer)
 				   FIELD_PREP(SEND_DISARM_BUFFER, buffer));
 }
 
-static void recover_pool(struct ipath_chip *chip, struct ipath_pio_pool *pool)
+static void pio_recover_pool(struct ipath_chip *chip, struct ipath_pio_pool *pool)
 {
 	unsigned int i;
 
 	scoped_guard(spinlock_irqsave, &pool->lock)
 		for (i = 0; i < pool->count; i++)
-			disarm_if_refused(chip, pool, i);
+			pio_disarm_if_refused(chip, pool, i);
 }
 
 /* An engine's buffer may be disarmed only while the engine is halted. */
-static void note_refused(struct ipath_chip *chip, unsigned int buffer)
+static void pio_note_refused(struct ipath_chip *chip, unsigned int buffer)
 {
 	unsigned int engine = (buffer - SMALL_BUFFERS) / ipath_sdma_buffers(&chip->ports[0].sdma);
 
@@ -193,11 +193,11 @@ void ipath_pio_recover(struct ipath_chip *chip)
 			continue;
 		chip_write(chip, REG_BUFFER_ERRORS + 8 * word, refused);
 		for_each_set_bit(bit, &refused, min(64U, ALL_BUFFERS - 64 * word))
-			note_refused(chip, 64 * word + bit);
+			pio_note_refused(chip, 64 * word + bit);
 	}
-	recover_pool(chip, &chip->shared);
+	pio_recover_pool(chip, &chip->shared);
 	for (i = 0; i < chip->port_count; i++)
-		recover_pool(chip, &chip->ports[i].vl15);
+		pio_recover_pool(chip, &chip->ports[i].vl15);
 }
 
 void ipath_port_send_control(struct ipath_chip_port *port, u64 clear, u64 set)
@@ -208,8 +208,8 @@ void ipath_port_send_control(struct ipath_chip_port *port, u64 clear, u64 set)
 	}
 }
 
-static void pool_init(struct ipath_pio_pool *pool, unsigned int first, unsigned int count,
-		      u32 offset)
+static void pio_pool_init(struct ipath_pio_pool *pool, unsigned int first, unsigned int count,
+			  u32 offset)
 {
 	spin_lock_init(&pool->lock);
 	pool->first = first;
@@ -217,22 +217,22 @@ static void pool_init(struct ipath_pio_pool *pool, unsigned int first, unsigned 
 	pool->offset = offset;
 }
 
-static void divide_buffers(struct ipath_chip *chip)
+static void pio_divide_buffers(struct ipath_chip *chip)
 {
 	unsigned int each = (SMALL_BUFFERS - SHARED_BUFFERS) /
 			    (chip->port_count * chip->context_count);
 	unsigned int p, i, next = SHARED_BUFFERS;
 
-	pool_init(&chip->shared, 0, SHARED_BUFFERS, BAR_SMALL_BUFFERS);
+	pio_pool_init(&chip->shared, 0, SHARED_BUFFERS, BAR_SMALL_BUFFERS);
 	for (p = 0; p < chip->port_count; p++) {
 		struct ipath_chip_port *port = &chip->ports[p];
 
 		/* The VL15 buffers follow the large ones, which take two pages each. */
-		pool_init(&port->vl15, SMALL_BUFFERS + LARGE_BUFFERS + p, 1,
-			  BAR_LARGE_BUFFERS + (LARGE_BUFFERS + p) * 2 * chip->buffer_stride);
+		pio_pool_init(&port->vl15, SMALL_BUFFERS + LARGE_BUFFERS + p, 1,
+			      BAR_LARGE_BUFFERS + (LARGE_BUFFERS + p) * 2 * chip->buffer_stride);
 		for (i = 0; i < chip->context_count; i++, next += each)
-			pool_init(&port->contexts[i].acks, next, each,
-				  BAR_SMALL_BUFFERS + next * chip->buffer_stride);
+			pio_pool_init(&port->contexts[i].acks, next, each,
+				      BAR_SMALL_BUFFERS + next * chip->buffer_stride);
 	}
 }
 
@@ -246,7 +246,7 @@ int ipath_pio_init(struct ipath_chip *chip)
 	    lower_32_bits(bases) != BAR_SMALL_BUFFERS || upper_32_bits(bases) != BAR_LARGE_BUFFERS)
 		return dev_err_probe(dev, -ENODEV, "unknown send buffer layout %#llx\n", counts);
 	chip->buffer_stride = chip_read(chip, REG_PAGE_SIZE);
-	divide_buffers(chip);
+	pio_divide_buffers(chip);
 
 	chip->buffer_report = dmam_alloc_coherent(dev, REPORT_BYTES, &chip->buffer_report_address,
 						  GFP_KERNEL);
@@ -272,13 +272,13 @@ void ipath_pio_prepare(struct ipath_chip *chip)
 }
 
 /* Generations outlive a driver. */
-static void adopt_generations(struct ipath_chip *chip, struct ipath_pio_pool *pool)
+static void pio_adopt_generations(struct ipath_chip *chip, struct ipath_pio_pool *pool)
 {
 	unsigned int i;
 
 	for (i = 0; i < pool->count; i++)
 		__assign_bit(i, pool->generation,
-			     reported_state(chip, pool->first + i) & STATE_GENERATION);
+			     pio_state(chip, pool->first + i) & STATE_GENERATION);
 }
 
 /* The engines' start has drained all packets, so the report cannot show every buffer busy. */
@@ -287,19 +287,19 @@ int ipath_pio_start(struct ipath_chip *chip)
 	unsigned int p, i, state;
 
 	memset(chip->buffer_report, 0xff, REPORT_BYTES);
-	force_report(chip);
+	pio_force_report(chip);
 	chip_flush(chip);
-	if (read_poll_timeout(reported_state, state, !(state & STATE_BUSY), USEC_PER_MSEC,
+	if (read_poll_timeout(pio_state, state, !(state & STATE_BUSY), USEC_PER_MSEC,
 			      REPORT_WAIT_US, false, chip, 0))
 		return dev_err_probe(&chip->pdev->dev, -EIO, "the chip reports no free buffer\n");
 	/* The rest of the report is not behind this read. */
 	chip_flush(chip);
 
-	adopt_generations(chip, &chip->shared);
+	pio_adopt_generations(chip, &chip->shared);
 	for (p = 0; p < chip->port_count; p++) {
-		adopt_generations(chip, &chip->ports[p].vl15);
+		pio_adopt_generations(chip, &chip->ports[p].vl15);
 		for (i = 0; i < chip->context_count; i++)
-			adopt_generations(chip, &chip->ports[p].contexts[i].acks);
+			pio_adopt_generations(chip, &chip->ports[p].contexts[i].acks);
 	}
 	return 0;
 }

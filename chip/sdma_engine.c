@@ -22,7 +22,7 @@
 #define STALLS_BEFORE_RESTART	(STALL_LIMIT / WATCH_INTERVAL)
 #define WITHDRAWAL_POLL_US	100
 
-static unsigned int first_buffer(const struct ipath_sdma *sdma)
+static unsigned int sdma_first_buffer(const struct ipath_sdma *sdma)
 {
 	return SMALL_BUFFERS + sdma->port * ipath_sdma_buffers(sdma);
 }
@@ -50,14 +50,14 @@ static int sdma_await(struct ipath_sdma *sdma, struct completion *step, const ch
 }
 
 /* Without PORT_SEND_DISCARD the send buffers keep their packets, but the halt may need credits. */
-static bool halt_gently(struct ipath_sdma *sdma)
+static bool sdma_halt_gently(struct ipath_sdma *sdma)
 {
 	sdma_control(sdma, 0, PORT_SEND_SDMA_HALT);
 	chip_flush(sdma->chip);
 	return wait_for_completion_timeout(&sdma->halted, GENTLE_HALT_TIMEOUT);
 }
 
-static int halt_engine(struct ipath_sdma *sdma, bool gently)
+static int sdma_halt(struct ipath_sdma *sdma, bool gently)
 {
 	unsigned int i;
 	int err = 0;
@@ -68,7 +68,7 @@ static int halt_engine(struct ipath_sdma *sdma, bool gently)
 	spin_unlock_irq(&sdma->lock);
 
 	/* A fault has halted the engine already, and completed @halted. */
-	if (!gently || !halt_gently(sdma)) {
+	if (!gently || !sdma_halt_gently(sdma)) {
 		sdma_control(sdma, PORT_SEND_ON, 0);
 		sdma_control(sdma, 0, PORT_SEND_SDMA_IRQ | PORT_SEND_SDMA_HALT | PORT_SEND_DISCARD);
 		sdma_control(sdma, 0, PORT_SEND_ON);
@@ -79,7 +79,7 @@ static int halt_engine(struct ipath_sdma *sdma, bool gently)
 	sdma_control(sdma, PORT_SEND_SDMA_ON, 0);
 
 	for (i = 0; i < ipath_sdma_buffers(sdma); i++)
-		ipath_pio_disarm(sdma->chip, first_buffer(sdma) + i);
+		ipath_pio_disarm(sdma->chip, sdma_first_buffer(sdma) + i);
 	/* Disarming need not reach a packet that has been launched. */
 	if (!gently)
 		sdma_control(sdma, PORT_SEND_ABORT, PORT_SEND_DRAIN);
@@ -89,7 +89,7 @@ static int halt_engine(struct ipath_sdma *sdma, bool gently)
 }
 
 /* An engine that has halted by itself may say so again when it is told to. */
-static void forget_halts(struct ipath_sdma *sdma)
+static void sdma_forget_halts(struct ipath_sdma *sdma)
 {
 	sdma_write(sdma, PORT_ERROR_CLEAR, PORT_ERROR_HALTED);
 	ipath_irq_synchronize(sdma->chip);
@@ -97,7 +97,7 @@ static void forget_halts(struct ipath_sdma *sdma)
 	reinit_completion(&sdma->cleaned);
 }
 
-static int run_engine(struct ipath_sdma *sdma)
+static int sdma_run(struct ipath_sdma *sdma)
 {
 	int err;
 
@@ -105,7 +105,7 @@ static int run_engine(struct ipath_sdma *sdma)
 	sdma_write(sdma, PORT_SDMA_LENGTH, SDMA_DESCRIPTORS | SDMA_CHECK_GENERATION);
 	sdma_write(sdma, PORT_SDMA_TAIL, 0);
 
-	forget_halts(sdma);
+	sdma_forget_halts(sdma);
 	sdma_control(sdma, 0, PORT_SEND_SDMA_CLEAN);
 	/* The bit may have to be held until then. */
 	err = sdma_await(sdma, &sdma->cleaned, "an SDMA engine does not clean up");
@@ -117,13 +117,13 @@ static int run_engine(struct ipath_sdma *sdma)
 		return err;
 
 	sdma_control(sdma, PORT_SEND_SDMA_HALT, PORT_SEND_SDMA_ON);
-	forget_halts(sdma);
+	sdma_forget_halts(sdma);
 	return 0;
 }
 
 static int sdma_restart(struct ipath_sdma *sdma, enum ipath_sdma_flow flow)
 {
-	int err = halt_engine(sdma, false) ?: run_engine(sdma);
+	int err = sdma_halt(sdma, false) ?: sdma_run(sdma);
 
 	lockdep_assert_held(&sdma->mutex);
 	ipath_sdma_empty(sdma, err ? SDMA_OFF : SDMA_RUNNING, flow);
@@ -152,7 +152,7 @@ static void sdma_recover(struct work_struct *work)
  * Reaps, and returns whether packets are left that are wanted back. With @ticket, only
  * if the chip may read one up to there in place. @due is when to halt for them.
  */
-static bool has_wanted(struct ipath_sdma *sdma, u64 ticket, unsigned long *due)
+static bool sdma_has_wanted(struct ipath_sdma *sdma, u64 ticket, unsigned long *due)
 {
 	bool any;
 
@@ -168,21 +168,21 @@ static bool has_wanted(struct ipath_sdma *sdma, u64 ticket, unsigned long *due)
 	return any;
 }
 
-static void take_back(struct ipath_sdma *sdma, u64 ticket)
+static void sdma_take_back(struct ipath_sdma *sdma, u64 ticket)
 {
 	unsigned int before, after;
 	unsigned long due;
 	int err;
 
 	guard(mutex)(&sdma->mutex);
-	if (sdma->state != SDMA_RUNNING || !has_wanted(sdma, ticket, &due))
+	if (sdma->state != SDMA_RUNNING || !sdma_has_wanted(sdma, ticket, &due))
 		return;
 
 	/* The head in memory is as old as the last packet that asked for it. */
 	before = ipath_sdma_read_head(sdma);
-	err = halt_engine(sdma, true);
+	err = sdma_halt(sdma, true);
 	after = ipath_sdma_read_head(sdma);
-	err = err ?: run_engine(sdma);
+	err = err ?: sdma_run(sdma);
 	if (err)
 		ipath_sdma_empty(sdma, SDMA_OFF, SDMA_FLOWING);
 	else
@@ -195,10 +195,10 @@ void ipath_sdma_await_withdrawal(struct ipath_chip *chip, u64 ticket)
 	struct ipath_sdma *sdma = &chip->ports[ipath_ticket_port(ticket)].sdma;
 	unsigned long due, limit = jiffies + WITHDRAWAL_GRACE;
 
-	while (!ipath_sdma_done(chip, ticket) && has_wanted(sdma, ticket, &due)) {
+	while (!ipath_sdma_done(chip, ticket) && sdma_has_wanted(sdma, ticket, &due)) {
 		/* Others may go on withdrawing theirs. */
 		if (time_after_eq(jiffies, due) || time_after(jiffies, limit)) {
-			take_back(sdma, ticket);
+			sdma_take_back(sdma, ticket);
 			return;
 		}
 		fsleep(WITHDRAWAL_POLL_US);
@@ -220,8 +220,8 @@ static void sdma_watchdog(struct work_struct *work)
 	unsigned long due;
 	bool busy;
 
-	if (has_wanted(sdma, 0, &due) && time_after_eq(jiffies, due))
-		take_back(sdma, 0);
+	if (sdma_has_wanted(sdma, 0, &due) && time_after_eq(jiffies, due))
+		sdma_take_back(sdma, 0);
 
 	spin_lock_irq(&sdma->lock);
 	busy = sdma->finished != sdma->launched;
@@ -255,7 +255,7 @@ int ipath_sdma_start(struct ipath_sdma *sdma)
 	DECLARE_BITMAP(buffers, ALL_BUFFERS) = {};
 	unsigned int i;
 
-	bitmap_set(buffers, first_buffer(sdma), ipath_sdma_buffers(sdma));
+	bitmap_set(buffers, sdma_first_buffer(sdma), ipath_sdma_buffers(sdma));
 	for (i = 0; i < ARRAY_SIZE(buffers); i++)
 		sdma_write(sdma, PORT_SDMA_BUFFERS + 8 * i, buffers[i]);
 	sdma_write(sdma, PORT_SDMA_FETCH_MARK, FETCH_MARK);
@@ -272,7 +272,7 @@ void ipath_sdma_stop(struct ipath_sdma *sdma)
 {
 	guard(mutex)(&sdma->mutex);
 	if (sdma->state == SDMA_RUNNING) {
-		halt_engine(sdma, false);
+		sdma_halt(sdma, false);
 		ipath_sdma_empty(sdma, SDMA_OFF, SDMA_FLOWING);
 	}
 }

@@ -14,7 +14,7 @@
 /* A flow may make up for a timer that was this late. */
 #define SLACK_NS	(100 * NSEC_PER_USEC)
 
-static struct ipath_throttle *throttle_of(struct ipath_qp *qp, struct ipath_congestion *cc,
+static struct ipath_throttle *cc_throttle(struct ipath_qp *qp, struct ipath_congestion *cc,
 					  unsigned int sl, ktime_t now)
 {
 	struct ipath_throttle *throttle = cc->by_level ? &cc->paced[sl].throttle : &qp->tx.throttle;
@@ -34,7 +34,7 @@ static struct ipath_throttle *throttle_of(struct ipath_qp *qp, struct ipath_cong
 	return throttle;
 }
 
-static unsigned int paced_room(struct ipath_turn_queue *turns, unsigned int *depth)
+static unsigned int cc_paced_room(struct ipath_turn_queue *turns, unsigned int *depth)
 {
 	struct ipath_paced_level *level = container_of(turns, struct ipath_paced_level, turns);
 	ktime_t next = READ_ONCE(level->throttle.next);
@@ -46,7 +46,7 @@ static unsigned int paced_room(struct ipath_turn_queue *turns, unsigned int *dep
 	return 0;
 }
 
-static enum hrtimer_restart pause_ended(struct hrtimer *timer)
+static enum hrtimer_restart cc_resume(struct hrtimer *timer)
 {
 	ipath_turns_advance(&container_of(timer, struct ipath_paced_level, timer)->turns);
 	return HRTIMER_NORESTART;
@@ -58,8 +58,8 @@ void ipath_congestion_init(struct ipath_congestion *cc)
 
 	spin_lock_init(&cc->lock);
 	for (sl = 0; sl < IPATH_SERVICE_LEVELS; sl++) {
-		ipath_turns_init(&cc->paced[sl].turns, "congestion", paced_room);
-		hrtimer_setup(&cc->paced[sl].timer, pause_ended, CLOCK_MONOTONIC, HRTIMER_MODE_ABS);
+		ipath_turns_init(&cc->paced[sl].turns, "congestion", cc_paced_room);
+		hrtimer_setup(&cc->paced[sl].timer, cc_resume, CLOCK_MONOTONIC, HRTIMER_MODE_ABS);
 	}
 }
 
@@ -72,7 +72,7 @@ void ipath_congestion_stop(struct ipath_congestion *cc)
 }
 
 /* Starts the pause that follows a packet. */
-static void charge_throttle(struct ipath_qp *qp, const struct ipath_outgoing *out, unsigned int sl)
+static void cc_start_pause(struct ipath_qp *qp, const struct ipath_outgoing *out, unsigned int sl)
 {
 	/* A byte takes 4 ns at 2.5 Gb/s. */
 	u64 packet_ns = 4 * ipath_frame_bytes(&out->frame) / READ_ONCE(out->port->rate);
@@ -81,7 +81,7 @@ static void charge_throttle(struct ipath_qp *qp, const struct ipath_outgoing *ou
 	ktime_t now = ktime_get();
 
 	spin_lock(&cc->lock);
-	throttle = throttle_of(qp, cc, sl, now);
+	throttle = cc_throttle(qp, cc, sl, now);
 	WRITE_ONCE(throttle->next,
 		   ktime_add_ns(max(throttle->next, ktime_sub_ns(now, SLACK_NS)),
 				ipath_cct_period(cc->table[throttle->index], packet_ns)));
@@ -107,13 +107,13 @@ bool ipath_congestion_holds(struct ipath_qp *qp, const struct ipath_outgoing *ou
 		ipath_send_alarm(qp, qp->tx.throttle.next);
 		return true;
 	}
-	charge_throttle(qp, out, sl);
+	cc_start_pause(qp, out, sl);
 	qp->tx.paid = true;
 	return false;
 }
 
-static void log_event(struct ipath_congestion *cc, const struct ipath_qp *qp,
-		      const struct ipath_packet *packet, unsigned int sl, ktime_t now)
+static void cc_log_event(struct ipath_congestion *cc, const struct ipath_qp *qp,
+			 const struct ipath_packet *packet, unsigned int sl, ktime_t now)
 {
 	u32 type = FIELD_GET(OPCODE_TRANSPORT, qp->transport);
 
@@ -129,7 +129,7 @@ static void log_event(struct ipath_congestion *cc, const struct ipath_qp *qp,
 	cc->event_levels |= BIT(sl);
 }
 
-static void slow_down(struct ipath_qp *qp, const struct ipath_packet *packet, unsigned int sl)
+static void cc_slow_down(struct ipath_qp *qp, const struct ipath_packet *packet, unsigned int sl)
 {
 	struct ipath_congestion *cc = &packet->port->congestion;
 	const struct ipath_cc_level *level = &cc->levels[sl];
@@ -140,17 +140,17 @@ static void slow_down(struct ipath_qp *qp, const struct ipath_packet *packet, un
 
 	spin_lock_irqsave(&qp->tx.lock, flags);
 	spin_lock(&cc->lock);
-	throttle = throttle_of(qp, cc, sl, now);
+	throttle = cc_throttle(qp, cc, sl, now);
 	before = throttle->index;
 	throttle->index = min_t(u16, before + level->increase, cc->limit);
 	if (before < level->threshold && throttle->index >= level->threshold)
-		log_event(cc, qp, packet, sl, now);
+		cc_log_event(cc, qp, packet, sl, now);
 	spin_unlock(&cc->lock);
 	spin_unlock_irqrestore(&qp->tx.lock, flags);
 }
 
 /* The next marked packet brings another chance, so a CNP never waits for a buffer. */
-static void send_cnp(struct ipath_qp *qp, const struct ipath_packet *packet, unsigned int sl)
+static void cc_send_cnp(struct ipath_qp *qp, const struct ipath_packet *packet, unsigned int sl)
 {
 	struct ipath_path path = *ipath_qp_path(qp);
 	u32 qpn = qp->attr.remote_qpn;
@@ -191,13 +191,13 @@ void ipath_congestion_notice(struct ipath_qp *qp, const struct ipath_packet *pac
 		return;
 
 	if (marks & BTH_BECN)
-		slow_down(qp, packet, sl);
+		cc_slow_down(qp, packet, sl);
 	if (!(marks & BTH_FECN) || kind == IPATH_NOTHING || kind == IPATH_ACK)
 		return;
 	if (qp->transport == IB_OPCODE_RC && (kind == IPATH_SEND || kind == IPATH_WRITE))
 		qp->rx.congested = true;
 	else
-		send_cnp(qp, packet, sl);
+		cc_send_cnp(qp, packet, sl);
 }
 
 /* A CNP carries no Q_Key and no PSN: the partition and the source are all there is to check. */

@@ -22,7 +22,7 @@ void ipath_turns_init(struct ipath_turn_queue *queue, const char *name, ipath_ro
 	INIT_LIST_HEAD(&queue->waiters);
 }
 
-static unsigned int spare_room(struct ipath_turn_queue *queue, unsigned int *depth)
+static unsigned int turn_spare_room(struct ipath_turn_queue *queue, unsigned int *depth)
 {
 	unsigned int room = queue->room(queue, depth), promised = READ_ONCE(queue->promised);
 
@@ -30,21 +30,21 @@ static unsigned int spare_room(struct ipath_turn_queue *queue, unsigned int *dep
 }
 
 /* A round is some 4,000 packets at a depth of 255, and 256 at 64, but at least one each. */
-static unsigned int share_of(unsigned int depth, unsigned int waiters)
+static unsigned int turn_share(unsigned int depth, unsigned int waiters)
 {
 	unsigned int share = DIV_ROUND_UP(depth * depth, IPATH_TIME_SLICE * waiters);
 
 	return min_t(unsigned int, share, IPATH_TIME_SLICE);
 }
 
-static void call_waiters(struct ipath_turn_queue *queue)
+static void turn_call_waiters(struct ipath_turn_queue *queue)
 {
 	unsigned int calls;
 
 	lockdep_assert_held(&queue->lock);
 	for (calls = 0; queue->count && calls < MOST_CALLS; calls++) {
-		unsigned int depth, room = spare_room(queue, &depth);
-		unsigned int share = share_of(depth, queue->count);
+		unsigned int depth, room = turn_spare_room(queue, &depth);
+		unsigned int share = turn_share(depth, queue->count);
 		struct ipath_turn *turn;
 
 		if (room < share)
@@ -68,11 +68,11 @@ void ipath_turns_advance(struct ipath_turn_queue *queue)
 		return;
 
 	spin_lock_irqsave(&queue->lock, flags);
-	call_waiters(queue);
+	turn_call_waiters(queue);
 	spin_unlock_irqrestore(&queue->lock, flags);
 }
 
-static void give_up_place(struct ipath_turn *turn)
+static void turn_give_up_place(struct ipath_turn *turn)
 {
 	struct ipath_turn_queue *queue = turn->queue;
 
@@ -100,7 +100,7 @@ void ipath_turn_wait(struct ipath_turn *turn)
 
 	spin_lock(&queue->lock);
 	if (turn->called)
-		give_up_place(turn);
+		turn_give_up_place(turn);
 	if (ipath_qp_is_management(turn->qp))
 		list_add(&turn->link, &queue->waiters);
 	else
@@ -111,7 +111,7 @@ void ipath_turn_wait(struct ipath_turn *turn)
 
 	/* Pairs with the barrier in ipath_turns_advance(). */
 	smp_mb();
-	call_waiters(queue);
+	turn_call_waiters(queue);
 	spin_unlock(&queue->lock);
 }
 
@@ -126,8 +126,8 @@ void ipath_turn_leave(struct ipath_turn *turn)
 		return;
 
 	spin_lock(&queue->lock);
-	give_up_place(turn);
-	call_waiters(queue);
+	turn_give_up_place(turn);
+	turn_call_waiters(queue);
 	spin_unlock(&queue->lock);
 }
 
@@ -144,7 +144,7 @@ unsigned int ipath_turn_take(struct ipath_turn *turn, struct ipath_turn_queue *q
 	if (turn->qp->state == IB_QPS_RESET)
 		turn->left = 1;
 	if (!turn->left && !READ_ONCE(queue->count))
-		turn->left = min_t(unsigned int, spare_room(queue, &depth), IPATH_TIME_SLICE);
+		turn->left = min_t(unsigned int, turn_spare_room(queue, &depth), IPATH_TIME_SLICE);
 	if (!turn->left)
 		ipath_turn_wait(turn);
 	return turn->left;

@@ -4,8 +4,8 @@
  */
 #include "verbs/verbs.h"
 
-static int make_ring(struct ib_device *ibdev, struct ipath_ring *ring, int entries,
-		     struct ib_udata *udata)
+static int cq_make_ring(struct ib_device *ibdev, struct ipath_ring *ring, int entries,
+			struct ib_udata *udata)
 {
 	u32 stride = udata ? sizeof(struct ib_uverbs_wc) : sizeof(struct ib_wc);
 	int err;
@@ -20,7 +20,7 @@ static int make_ring(struct ib_device *ibdev, struct ipath_ring *ring, int entri
 }
 
 /* IB_POLL_SOFTIRQ is 0, so @wc must tell that the core polls this CQ. */
-static bool is_polled_in_softirq(const struct ib_cq *ibcq)
+static bool cq_is_polled_in_softirq(const struct ib_cq *ibcq)
 {
 	return ibcq->poll_ctx == IB_POLL_SOFTIRQ && ibcq->wc;
 }
@@ -38,14 +38,14 @@ int ipath_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 	err = ipath_quota_take(&dev->ibdev, "CQs", &dev->cq_count, IPATH_MAX_CQ);
 	if (err)
 		return err;
-	err = make_ring(&dev->ibdev, &cq->ring, attr->cqe, attrs ? &attrs->driver_udata : NULL);
+	err = cq_make_ring(&dev->ibdev, &cq->ring, attr->cqe, attrs ? &attrs->driver_udata : NULL);
 	if (err) {
 		atomic_dec(&dev->cq_count);
 		return err;
 	}
 
 	/* irq_poll would corrupt its list; see schedule_batch() of port/context.c. */
-	if (IS_ENABLED(CONFIG_PREEMPT_RT) && is_polled_in_softirq(ibcq))
+	if (IS_ENABLED(CONFIG_PREEMPT_RT) && cq_is_polled_in_softirq(ibcq))
 		ibcq->poll_ctx = IB_POLL_WORKQUEUE;
 
 	ibcq->cqe = attr->cqe;
@@ -59,7 +59,7 @@ int ipath_resize_cq(struct ib_cq *ibcq, unsigned int entries, struct ib_udata *u
 	struct ipath_ring ring;
 	int err;
 
-	err = make_ring(ibcq->device, &ring, entries, udata);
+	err = cq_make_ring(ibcq->device, &ring, entries, udata);
 	if (err)
 		return err;
 
@@ -102,7 +102,7 @@ int ipath_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 	    ibcq->poll_ctx <= IB_POLL_LAST_POOL_TYPE)
 		cancel_work_sync(&ibcq->work);
 	/* The core's softirq lets ib_free_cq() go on, and only then arms the CQ once more. */
-	if (is_polled_in_softirq(ibcq))
+	if (cq_is_polled_in_softirq(ibcq))
 		synchronize_rcu();
 	ipath_ring_destroy(&cq->ring);
 	atomic_dec(&to_ipath(ibcq->device)->cq_count);

@@ -52,7 +52,7 @@ static unsigned int transport_bit(const struct ipath_qp *qp)
 }
 
 /* Inline SGEs hold the caller's own addresses, and no keys. */
-static int copy_inline(const struct ipath_qp *qp, struct request *request)
+static int post_copy_inline(const struct ipath_qp *qp, struct request *request)
 {
 	const struct ib_sge *sge = request->wr->sg_list;
 	u8 *to = request->data;
@@ -71,8 +71,8 @@ static int copy_inline(const struct ipath_qp *qp, struct request *request)
 	return 0;
 }
 
-static int check_send_wr(const struct ipath_qp *qp, const struct ib_send_wr *wr,
-			 struct request *request)
+static int post_check_send(const struct ipath_qp *qp, const struct ib_send_wr *wr,
+			   struct request *request)
 {
 	struct ib_device *ibdev = qp->ibqp.device;
 	u64 length = 0;
@@ -103,11 +103,11 @@ static int check_send_wr(const struct ipath_qp *qp, const struct ib_send_wr *wr,
 	/* The flag means nothing for a request that carries no data. */
 	if (request->kind != IPATH_SEND && request->kind != IPATH_WRITE)
 		request->flags &= ~IB_SEND_INLINE;
-	return request->flags & IB_SEND_INLINE ? copy_inline(qp, request) : 0;
+	return request->flags & IB_SEND_INLINE ? post_copy_inline(qp, request) : 0;
 }
 
-static int address_datagram(const struct ipath_qp *qp, const struct ib_ud_wr *wr,
-			    struct ipath_wqe *wqe)
+static int post_fill_datagram(const struct ipath_qp *qp, const struct ib_ud_wr *wr,
+			      struct ipath_wqe *wqe)
 {
 	const struct ipath_path *own = ipath_qp_path(qp);
 	struct ib_device *ibdev = qp->ibqp.device;
@@ -128,8 +128,8 @@ static int address_datagram(const struct ipath_qp *qp, const struct ib_ud_wr *wr
 	return 0;
 }
 
-static int fill_target(const struct ipath_qp *qp, const struct request *request,
-		       struct ipath_wqe *wqe)
+static int post_fill_target(const struct ipath_qp *qp, const struct request *request,
+			    struct ipath_wqe *wqe)
 {
 	const struct ib_send_wr *wr = request->wr;
 
@@ -138,7 +138,7 @@ static int fill_target(const struct ipath_qp *qp, const struct request *request,
 		       ipath_refuse(qp->ibqp.device, -EINVAL, "this QP type has no opcode %d",
 				    wr->opcode);
 	if (qp->transport == IB_OPCODE_UD)
-		return address_datagram(qp, ud_wr(wr), wqe);
+		return post_fill_datagram(qp, ud_wr(wr), wqe);
 
 	if (request->kind == IPATH_WRITE || request->kind == IPATH_READ) {
 		wqe->remote.address = rdma_wr(wr)->remote_addr;
@@ -164,7 +164,7 @@ static int fill_target(const struct ipath_qp *qp, const struct request *request,
 	return 0;
 }
 
-static int enqueue_wqe(struct ipath_qp *qp, const struct request *request)
+static int post_enqueue_wqe(struct ipath_qp *qp, const struct request *request)
 {
 	struct ipath_wqe *wqe = ipath_wqe(qp, qp->tx.posted);
 	const struct ib_send_wr *wr = request->wr;
@@ -181,7 +181,7 @@ static int enqueue_wqe(struct ipath_qp *qp, const struct request *request)
 	    !qp->attr.max_rd_atomic && qp->state != IB_QPS_ERR)
 		return ipath_refuse(ibdev, -EINVAL, "QP %u has a max_rd_atomic of 0",
 				    qp->ibqp.qp_num);
-	err = fill_target(qp, request, wqe);
+	err = post_fill_target(qp, request, wqe);
 	if (err)
 		return err;
 
@@ -207,7 +207,7 @@ static int enqueue_wqe(struct ipath_qp *qp, const struct request *request)
 	return 0;
 }
 
-static bool may_wait(struct ipath_qp *qp, bool chained)
+static bool post_may_wait(struct ipath_qp *qp, bool chained)
 {
 	return qp->transport == IB_OPCODE_RC && ipath_requester_coalesces(qp, chained);
 }
@@ -224,17 +224,17 @@ int ipath_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr, const struc
 	for (; wr && !err; wr = next) {
 		/* Once it is queued, a request may complete and be freed. */
 		next = wr->next;
-		err = check_send_wr(qp, wr, &request);
+		err = post_check_send(qp, wr, &request);
 
 		/* Softirqs that we raise then run here, not in ksoftirqd. */
 		if (qp->user)
 			local_bh_disable();
 		spin_lock_irqsave(&qp->tx.lock, flags);
 		if (!err)
-			err = enqueue_wqe(qp, &request);
+			err = post_enqueue_wqe(qp, &request);
 		if (err)
 			*bad = wr;
-		if (err || (!next && !may_wait(qp, chained)))
+		if (err || (!next && !post_may_wait(qp, chained)))
 			ipath_send_run(qp);
 		spin_unlock_irqrestore(&qp->tx.lock, flags);
 		if (qp->user)

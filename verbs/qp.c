@@ -8,7 +8,7 @@
 #include "verbs/verbs.h"
 
 /* Skips the chip's two reserved numbers. Entries for them would make the xarray deeper. */
-static int choose_number(struct ipath_device *dev, u32 *qpn)
+static int qp_choose_number(struct ipath_device *dev, u32 *qpn)
 {
 	for (;;) {
 		int err = xa_alloc_cyclic(&dev->qps, qpn, NULL,
@@ -21,7 +21,7 @@ static int choose_number(struct ipath_device *dev, u32 *qpn)
 	}
 }
 
-static int publish_qp(struct ipath_qp *qp)
+static int qp_publish(struct ipath_qp *qp)
 {
 	struct ipath_port *port = ipath_qp_port(qp);
 	struct ipath_device *dev = qp->dev;
@@ -32,7 +32,7 @@ static int publish_qp(struct ipath_qp *qp)
 	if (ipath_qp_is_management(qp))
 		err = rcu_access_pointer(port->management_qps[qpn]) ? -EBUSY : 0;
 	else
-		err = choose_number(dev, &qpn);
+		err = qp_choose_number(dev, &qpn);
 	if (err < 0)
 		return err;
 
@@ -45,7 +45,7 @@ static int publish_qp(struct ipath_qp *qp)
 	return 0;
 }
 
-static int choose_transport(struct ipath_qp *qp, const struct ib_qp_init_attr *init)
+static int qp_choose_transport(struct ipath_qp *qp, const struct ib_qp_init_attr *init)
 {
 	struct ib_device *ibdev = qp->ibqp.device;
 
@@ -73,7 +73,7 @@ static int choose_transport(struct ipath_qp *qp, const struct ib_qp_init_attr *i
 	}
 }
 
-static int grant_caps(struct ipath_qp *qp, const struct ib_qp_init_attr *init)
+static int qp_grant_caps(struct ipath_qp *qp, const struct ib_qp_init_attr *init)
 {
 	struct ib_device *ibdev = qp->ibqp.device;
 	struct ib_qp_cap *cap = &qp->cap;
@@ -100,7 +100,7 @@ static int grant_caps(struct ipath_qp *qp, const struct ib_qp_init_attr *init)
 	return 0;
 }
 
-static int alloc_queues(struct ipath_qp *qp, struct ib_srq *srq, struct ib_udata *udata)
+static int qp_alloc_queues(struct ipath_qp *qp, struct ib_srq *srq, struct ib_udata *udata)
 {
 	u32 sges = srq ? to_ipath_srq(srq)->rq.max_sge : qp->cap.max_recv_sge;
 	int err;
@@ -114,7 +114,7 @@ static int alloc_queues(struct ipath_qp *qp, struct ib_srq *srq, struct ib_udata
 	return err ?: ipath_ring_announce(&qp->rq.ring, udata);
 }
 
-static void free_queues(struct ipath_qp *qp)
+static void qp_free_queues(struct ipath_qp *qp)
 {
 	ipath_ring_destroy(&qp->rq.ring);
 	kfree(qp->wakers);
@@ -136,7 +136,7 @@ int ipath_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_
 	qp->dev = dev;
 	qp->user = udata;
 	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
-	err = choose_transport(qp, init) ?: grant_caps(qp, init);
+	err = qp_choose_transport(qp, init) ?: qp_grant_caps(qp, init);
 	if (err)
 		return err;
 	if (!init->send_cq || !init->recv_cq)
@@ -150,9 +150,9 @@ int ipath_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_
 	err = ipath_quota_take(&dev->ibdev, "QPs", &dev->qp_count, IPATH_MAX_QP);
 	if (err)
 		return err;
-	err = ipath_send_init(qp) ?: alloc_queues(qp, init->srq, udata) ?: publish_qp(qp);
+	err = ipath_send_init(qp) ?: qp_alloc_queues(qp, init->srq, udata) ?: qp_publish(qp);
 	if (err) {
-		free_queues(qp);
+		qp_free_queues(qp);
 		atomic_dec(&dev->qp_count);
 		return err;
 	}
@@ -189,7 +189,7 @@ int ipath_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	ipath_rx_synchronize(dev);
 	ipath_cq_leave(ibqp->send_cq, &qp->wakers->send_cq);
 	ipath_cq_leave(ibqp->recv_cq, &qp->wakers->recv_cq);
-	free_queues(qp);
+	qp_free_queues(qp);
 	atomic_dec(&dev->qp_count);
 	return 0;
 }

@@ -26,7 +26,7 @@ struct ipath_mapping {
 	void *memory;
 };
 
-static int offer_to_user(struct ipath_ring *ring, size_t size, struct ib_udata *udata)
+static int ring_offer_to_user(struct ipath_ring *ring, size_t size, struct ib_udata *udata)
 {
 	struct ipath_ucontext *context =
 		rdma_udata_to_drv_context(udata, struct ipath_ucontext, ibucontext);
@@ -58,7 +58,7 @@ int ipath_ring_create(struct ipath_ring *ring, u32 entries, u32 stride, struct i
 		ring->memory = kvzalloc(size, GFP_KERNEL);
 	if (!ring->memory)
 		return -ENOMEM;
-	return udata ? offer_to_user(ring, size, udata) : 0;
+	return udata ? ring_offer_to_user(ring, size, udata) : 0;
 }
 
 void ipath_ring_destroy(struct ipath_ring *ring)

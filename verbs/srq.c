@@ -6,7 +6,7 @@
 
 #include "verbs/verbs.h"
 
-static void report_limit(struct work_struct *work)
+static void srq_report_limit(struct work_struct *work)
 {
 	struct ib_srq *ibsrq = &container_of(work, struct ipath_srq, limit_work)->ibsrq;
 	struct ib_event event = {
@@ -33,7 +33,7 @@ int ipath_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struct
 		return -EINVAL;
 
 	spin_lock_init(&srq->lock);
-	INIT_WORK(&srq->limit_work, report_limit);
+	INIT_WORK(&srq->limit_work, srq_report_limit);
 
 	err = ipath_quota_take(&dev->ibdev, "SRQs", &dev->srq_count, IPATH_MAX_SRQ);
 	if (err)
@@ -59,7 +59,7 @@ int ipath_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
 }
 
 /* The command has no response, so the provider passes the address of one. */
-static int announce_new_ring(const struct ipath_ring *ring, struct ib_udata *udata)
+static int srq_announce_ring(const struct ipath_ring *ring, struct ib_udata *udata)
 {
 	struct { u64 offset_address; } request;
 
@@ -70,7 +70,7 @@ static int announce_new_ring(const struct ipath_ring *ring, struct ib_udata *uda
 			(u64 __user *)u64_to_user_ptr(request.offset_address));
 }
 
-static int change_srq(struct ipath_srq *srq, const struct ib_srq_attr *attr, int mask,
+static int srq_change(struct ipath_srq *srq, const struct ib_srq_attr *attr, int mask,
 		      struct ipath_ring *ring)
 {
 	u32 entries = mask & IB_SRQ_MAX_WR ? attr->max_wr : srq->rq.ring.slots - 1;
@@ -102,7 +102,7 @@ int ipath_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr, enum ib_srq
 		if (ipath_outside(ibsrq->device, "max_wr", attr->max_wr, 1, IPATH_MAX_SRQ_WR))
 			return -EINVAL;
 		err = ipath_ring_create(&ring, attr->max_wr, ipath_rq_stride(&srq->rq), udata) ?:
-		      announce_new_ring(&ring, udata);
+		      srq_announce_ring(&ring, udata);
 	}
 	if (err)
 		goto out;
@@ -110,7 +110,7 @@ int ipath_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr, enum ib_srq
 	do {
 		cond_resched();
 		scoped_guard(spinlock_irqsave, &srq->lock)
-			err = change_srq(srq, attr, mask, &ring);
+			err = srq_change(srq, attr, mask, &ring);
 	} while (err == -EAGAIN);
 	if (err && (mask & IB_SRQ_MAX_WR))
 		ibdev_dbg(ibsrq->device, "the SRQ cannot take a max_wr of %u\n", attr->max_wr);

@@ -28,29 +28,29 @@ byte left[QPS] = PACKETS;
 byte overtaken;
 bool fair = true, all_sent = true;
 
-#define spare_room()	(in_ring + promised < RING)
+#define turn_spare_room()	(in_ring + promised < RING)
 
 inline lock()
 {
 	d_step { !queue_lock -> queue_lock = true }
 }
 
-inline call_waiters()
+inline turn_call_waiters()
 {
 	do
 	:: atomic {
-		len(waiters) && spare_room() -> waiters?first;
+		len(waiters) && turn_spare_room() -> waiters?first;
 		promised++;
 		granted[first] = true;
 		scheduled[first] = true;
 		overtaken = (first -> overtaken : 0);
 		first = 0
 	}
-	:: d_step { !len(waiters) || !spare_room() -> skip }; break
+	:: d_step { !len(waiters) || !turn_spare_room() -> skip }; break
 	od
 }
 
-inline give_up_place()
+inline turn_give_up_place()
 {
 	atomic {
 		if
@@ -69,9 +69,9 @@ inline give_up_place()
 inline ipath_turn_leave()
 {
 	lock();
-	give_up_place();
+	turn_give_up_place();
 #ifndef NO_PASSING_ON
-	call_waiters();
+	turn_call_waiters();
 #endif
 	queue_lock = false
 }
@@ -83,12 +83,12 @@ inline ipath_turn_wait()
 	:: else ->
 		lock();
 		if
-		:: called -> give_up_place()
+		:: called -> turn_give_up_place()
 		:: else
 		fi;
 		atomic { waiters!qp; waiting[qp] = true }
 #ifndef NO_SECOND_LOOK
-		call_waiters();
+		turn_call_waiters();
 #endif
 		queue_lock = false
 	fi
@@ -109,9 +109,9 @@ end:	do
 			/* ipath_turn_take() */
 			if
 #ifdef NO_LOOK_AT_WAITERS
-			:: !may -> may = spare_room()
+			:: !may -> may = turn_spare_room()
 #else
-			:: !may && !len(waiters) -> may = spare_room()
+			:: !may && !len(waiters) -> may = turn_spare_room()
 #endif
 			:: else
 			fi;
@@ -146,7 +146,7 @@ end:	do
 	:: d_step { in_ring -> in_ring-- }
 #ifndef NO_ADVANCE
 		if
-		:: len(waiters) -> lock(); call_waiters(); queue_lock = false
+		:: len(waiters) -> lock(); turn_call_waiters(); queue_lock = false
 		:: else
 		fi
 #endif
