@@ -67,7 +67,7 @@ static void cq_notify_on_vector(struct ipath_cq *cq)
 {
 	if (cq->cpu == smp_processor_id())
 		cq_schedule_notify(cq);
-	/* There a cross-CPU call may raise no softirq. */
+	/* On PREEMPT_RT a cross-CPU call may not raise a softirq. */
 	else if (IS_ENABLED(CONFIG_PREEMPT_RT))
 		queue_work_on(cq->cpu, system_highpri_wq, &cq->call_work);
 	else if (smp_call_function_single_async(cq->cpu, &cq->call))
@@ -96,7 +96,7 @@ static bool cq_is_full(const struct ipath_cq *cq)
 	return !cq_is_user(cq) && ipath_ring_ready(&cq->ring) - cq->flushes >= cq->ibcq.cqe;
 }
 
-/* The first loss fails all of the CQ's QPs, and a later one the QP that has been started anew. */
+/* The first lost entry fails all of the CQ's QPs. A later one fails its own, restarted, QP. */
 static void cq_lose_entry(struct ipath_cq *cq, const struct ib_wc *wc)
 {
 	struct ipath_wakers *wakers = to_ipath_qp(wc->qp)->wakers;
@@ -159,7 +159,7 @@ bool ipath_cq_add_flush(struct ib_cq *ibcq, const struct ib_wc *wc, struct ipath
 	return slot;
 }
 
-/* Each request that was met gets its call, though the tasklet runs once for several. */
+/* Calls the handler once for each notification, though the tasklet runs once for several. */
 static void cq_call_handler(struct tasklet_struct *tasklet)
 {
 	struct ipath_cq *cq = from_tasklet(cq, tasklet, notify);
@@ -200,7 +200,7 @@ static void cq_report_overflow(struct work_struct *work)
 		.event = IB_EVENT_CQ_ERR,
 	};
 
-	/* A program has its event, and must not be able to fill the log. */
+	/* Only a kernel CQ's overflow is logged, so that a program cannot fill the log. */
 	if (!cq->error_reported && ibcq->res.kern_name)
 		ibdev_err_ratelimited(ibcq->device, "a CQ of %s has overflowed its %d entries\n",
 				      ibcq->res.kern_name, ibcq->cqe);
@@ -217,7 +217,7 @@ static void cq_consume(struct ipath_cq *cq, const struct ib_wc *entry)
 	ipath_ring_consume(&cq->ring);
 }
 
-/* One is enough: it adds an entry, whose poll wakes the next, or else its purge does. */
+/* Wakes one QP whose flush waits for room. Polling or purging its entry wakes the next. */
 static void cq_wake_waiter(struct ipath_cq *cq)
 {
 	struct ipath_cq_member *member;
@@ -362,7 +362,7 @@ static bool cq_is_notifying(struct ipath_cq *cq)
 void ipath_cq_stop(struct ipath_cq *cq)
 {
 	cancel_work_sync(&cq->error_work);
-	/* A call may still be on its way to the vector's CPU. */
+	/* A cross-CPU call that schedules the tasklet may still be on its way. */
 	while (cq_is_notifying(cq))
 		fsleep(NOTIFY_POLL_US);
 	flush_work(&cq->call_work);

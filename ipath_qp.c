@@ -71,7 +71,7 @@ void ipath_qp_stop(struct ipath_qp *qp, enum ib_qp_state state, enum ipath_fault
 	ipath_qp_set_state(qp, state);
 }
 
-/* Any context. Each side flushes its own queue. */
+/* Enters the error state, from any context. Each side of the QP then flushes its own queue. */
 void ipath_qp_fail(struct ipath_qp *qp, enum ipath_fault fault)
 {
 	if (qp->state == IB_QPS_ERR)
@@ -94,7 +94,7 @@ void ipath_qp_fail_fatally(struct ipath_qp *qp, enum ipath_fault fault)
 	spin_unlock_irq(&qp->tx.lock);
 }
 
-/* The management QPs stay, so that the node can still be asked from within. */
+/* Fails all QPs but QP0 and QP1, so that local tools can still query the node. */
 void ipath_qps_fail(struct ipath_device *dev)
 {
 	struct ipath_qp *qp;
@@ -119,7 +119,7 @@ void ipath_qp_migrate(struct ipath_qp *qp)
 	ipath_qp_event(qp, IB_EVENT_PATH_MIG);
 }
 
-/* The owner calls, between batches. It must not touch the receive side afterwards. */
+/* The QP's owner calls this between batches, and must then leave the receive side alone. */
 void ipath_qp_choose_owner(struct ipath_qp *qp)
 {
 	lockdep_assert_held(&qp->tx.lock);

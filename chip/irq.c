@@ -64,7 +64,7 @@ static void irq_port_errors(struct ipath_chip_port *port)
 		faults |= errors & PORT_ERROR_HALTED;
 	if (errors & PORT_ERROR_HALTED) {
 		complete(&port->sdma.halted);
-		/* A clean-up may end so too. */
+		/* An engine's clean-up may also end in a halt. */
 		complete(&port->sdma.cleaned);
 	}
 	if (faults) {
@@ -126,7 +126,7 @@ static irqreturn_t ipath_general_irq(int irq, void *data)
 	return IRQ_RETVAL(status);
 }
 
-/* Source n gets vector n + 1, so those that gain most from one come first. */
+/* Source n gets vector n + 1 if there is one, so the receive contexts come first. */
 static void irq_list_sources(struct ipath_chip *chip)
 {
 	struct ipath_irq_source *source = chip->sources;

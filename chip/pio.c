@@ -47,7 +47,7 @@ static void pio_force_report(struct ipath_chip *chip)
 	}
 }
 
-/* The report can be a few buffers behind. Its registers are not known to be readable. */
+/* Forces a report, as the last may lag. The chip's own busy bits are not known to be readable. */
 static bool pio_is_busy(struct ipath_chip *chip, const struct ipath_pio_pool *pool, unsigned int i)
 {
 	if (pio_is_free(chip, pool, i))
@@ -99,7 +99,7 @@ bool ipath_pio_send_reserved(struct ipath_context *context, struct ipath_frame *
 	return pio_pool_send(context->chip, &context->acks, frame) >= 0;
 }
 
-/* Nothing times a management packet, so they all have this ticket. */
+/* The ticket of all VL15 packets: no timer asks whether one is still in its buffer. */
 #define UNTRACKED	U16_MAX
 
 static u16 pio_note_use(struct ipath_chip *chip, unsigned int i)
@@ -181,7 +181,7 @@ static void pio_note_refused(struct ipath_chip *chip, unsigned int buffer)
 		set_bit(buffer, chip->refused);
 }
 
-/* Frees the buffers whose packets the chip has refused. A context does so when it meets one. */
+/* Frees buffers whose packets the chip has refused. A context frees its own as it next sends. */
 void ipath_pio_recover(struct ipath_chip *chip)
 {
 	unsigned int word, bit, i;
@@ -271,7 +271,7 @@ void ipath_pio_prepare(struct ipath_chip *chip)
 		port_write(&chip->ports[i], PORT_SEND_CHECKS, 0);
 }
 
-/* Generations outlive a driver. */
+/* The chip keeps its generation bits when the driver is reloaded, so ours start from them. */
 static void pio_adopt_generations(struct ipath_chip *chip, struct ipath_pio_pool *pool)
 {
 	unsigned int i;
@@ -292,7 +292,7 @@ int ipath_pio_start(struct ipath_chip *chip)
 	if (read_poll_timeout(pio_state, state, !(state & STATE_BUSY), USEC_PER_MSEC,
 			      REPORT_WAIT_US, false, chip, 0))
 		return dev_err_probe(&chip->pdev->dev, -EIO, "the chip reports no free buffer\n");
-	/* The rest of the report is not behind this read. */
+	/* Once this read returns, the chip's write of the whole report has arrived. */
 	chip_flush(chip);
 
 	pio_adopt_generations(chip, &chip->shared);

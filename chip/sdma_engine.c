@@ -37,7 +37,7 @@ static void sdma_control(struct ipath_sdma *sdma, u64 clear, u64 set)
 	ipath_port_send_control(&sdma->chip->ports[sdma->port], clear, set);
 }
 
-/* After an error the card has lost its reach, so the packets' pages can be released. */
+/* Waits for @step. After an error the chip makes no DMA, so the packets' pages can be released. */
 static int sdma_await(struct ipath_sdma *sdma, struct completion *step, const char *complaint)
 {
 	struct ipath_chip *chip = sdma->chip;
@@ -88,7 +88,7 @@ static int sdma_halt(struct ipath_sdma *sdma, bool gently)
 	return err;
 }
 
-/* An engine that has halted by itself may say so again when it is told to. */
+/* Drops old reports of a halt: an engine that halted by itself may report again when told to. */
 static void sdma_forget_halts(struct ipath_sdma *sdma)
 {
 	sdma_write(sdma, PORT_ERROR_CLEAR, PORT_ERROR_HALTED);
@@ -107,9 +107,9 @@ static int sdma_run(struct ipath_sdma *sdma)
 
 	sdma_forget_halts(sdma);
 	sdma_control(sdma, 0, PORT_SEND_SDMA_CLEAN);
-	/* The bit may have to be held until then. */
+	/* PORT_SEND_SDMA_CLEAN may have to stay set until the clean-up has ended. */
 	err = sdma_await(sdma, &sdma->cleaned, "an SDMA engine does not clean up");
-	/* A halt may end the clean-up, or be a late word of the step before. */
+	/* A halt that is reported now may be the earlier one, with the clean-up still running. */
 	if (!err && completion_done(&sdma->halted))
 		fsleep(CLEANUP_MS * USEC_PER_MSEC);
 	sdma_control(sdma, PORT_SEND_SDMA_CLEAN, 0);
@@ -196,7 +196,7 @@ void ipath_sdma_await_withdrawal(struct ipath_chip *chip, u64 ticket)
 	unsigned long due, limit = jiffies + WITHDRAWAL_GRACE;
 
 	while (!ipath_sdma_done(chip, ticket) && sdma_has_wanted(sdma, ticket, &due)) {
-		/* Others may go on withdrawing theirs. */
+		/* Other QPs may go on withdrawing packets, so @limit bounds the wait. */
 		if (time_after_eq(jiffies, due) || time_after(jiffies, limit)) {
 			sdma_take_back(sdma, ticket);
 			return;

@@ -149,7 +149,7 @@ static void cc_slow_down(struct ipath_qp *qp, const struct ipath_packet *packet,
 	spin_unlock_irqrestore(&qp->tx.lock, flags);
 }
 
-/* The next marked packet brings another chance, so a CNP never waits for a buffer. */
+/* A CNP that finds no send buffer is dropped: the next packet with FECN causes another. */
 static void cc_send_cnp(struct ipath_qp *qp, const struct ipath_packet *packet, unsigned int sl)
 {
 	struct ipath_path path = *ipath_qp_path(qp);
@@ -173,7 +173,7 @@ static void cc_send_cnp(struct ipath_qp *qp, const struct ipath_packet *packet, 
 		ipath_count(packet->port, IPATH_BECNS_SENT);
 }
 
-/* For a packet of the QP's peer that has one of the two marks. The QP's owner calls. */
+/* Acts on FECN or BECN in a packet from the QP's peer. The QP's owner calls. */
 void ipath_congestion_notice(struct ipath_qp *qp, const struct ipath_packet *packet)
 {
 	unsigned int sl = FIELD_GET(LRH_SL, be16_to_cpu(packet->lrh->control));

@@ -32,7 +32,7 @@ struct ipath_paced_level {
 	struct hrtimer timer;
 };
 
-/* The next two are as in their attributes. */
+/* The next two structures are laid out as in CACongestionSetting and CongestionLog. */
 struct ipath_cc_level {
 	__be16 timer;
 	u8 increase;

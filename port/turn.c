@@ -29,7 +29,7 @@ static unsigned int turn_spare_room(struct ipath_turn_queue *queue, unsigned int
 	return room - min(room, promised);
 }
 
-/* A round is some 4,000 packets at a depth of 255, and 256 at 64, but at least one each. */
+/* Packets in a turn, at least 1. All turns add up to some 4,000 at a depth of 255, 256 at 64. */
 static unsigned int turn_share(unsigned int depth, unsigned int waiters)
 {
 	unsigned int share = DIV_ROUND_UP(depth * depth, IPATH_TIME_SLICE * waiters);

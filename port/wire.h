@@ -106,7 +106,7 @@ static inline u32 ipath_scale(unsigned int code)
 	return code < 2 ? code : (2U + (code & 1)) << (code / 2 - 1);
 }
 
-/* The largest code that promises no more than @credits. */
+/* The largest AETH credit code that promises no more than @credits. */
 static inline unsigned int ipath_credit_code(u32 credits)
 {
 	unsigned int top;
@@ -117,7 +117,7 @@ static inline unsigned int ipath_credit_code(u32 credits)
 	return min(2 * top + (credits >> (top - 1) & 1), AETH_NO_CREDIT_COUNT - 1U);
 }
 
-/* Code 0 is the longest wait. */
+/* The wait that an RNR NAK asks for. Code 0 is the longest. */
 static inline u32 ipath_rnr_usecs(unsigned int code)
 {
 	return 10 * ipath_scale(code ?: 32);

@@ -21,7 +21,7 @@ int ipath_path_check(struct ib_device *ibdev, const struct rdma_ah_attr *attr)
 	return 0;
 }
 
-/* Leaves the port, the P_Key index and the timeout, which are other attributes. */
+/* Does not set the path's port, P_Key index and timeout, which come from other attributes. */
 void ipath_path_set(struct ipath_path *path, const struct rdma_ah_attr *attr)
 {
 	const struct ib_global_route *grh = rdma_ah_read_grh(attr);
@@ -60,7 +60,7 @@ void ipath_path_get(const struct ipath_path *path, struct rdma_ah_attr *attr)
 				path->hop_limit, FIELD_GET(GRH_CLASS, class_flow));
 }
 
-/* The kernel's handles count apart, as a port that could get none would answer no MAD. */
+/* Kernel AHs are outside the users' quota: without an AH, ib_core cannot respond to a MAD. */
 int ipath_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init, struct ib_udata *udata)
 {
 	struct ipath_device *dev = to_ipath(ibah->device);

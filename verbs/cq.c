@@ -19,7 +19,7 @@ static int cq_make_ring(struct ib_device *ibdev, struct ipath_ring *ring, int en
 	return err;
 }
 
-/* IB_POLL_SOFTIRQ is 0, so @wc must tell that the core polls this CQ. */
+/* IB_POLL_SOFTIRQ is 0, as in a CQ that ib_core does not poll. Only one that it polls has @wc. */
 static bool cq_is_polled_in_softirq(const struct ib_cq *ibcq)
 {
 	return ibcq->poll_ctx == IB_POLL_SOFTIRQ && ibcq->wc;
@@ -97,7 +97,7 @@ int ipath_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 	if (err)
 		return err;
 	ipath_pre_destroy_cq(ibcq);
-	/* A core that has no such operation may be polling again by now. */
+	/* Where ib_core lacks pre_destroy_cq, a late handler may have queued its polling again. */
 	if (!ibcq->device->ops.pre_destroy_cq && ibcq->poll_ctx > IB_POLL_SOFTIRQ &&
 	    ibcq->poll_ctx <= IB_POLL_LAST_POOL_TYPE)
 		cancel_work_sync(&ibcq->work);

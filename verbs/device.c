@@ -189,7 +189,7 @@ static int ipath_dealloc_pd(struct ib_pd *pd, struct ib_udata *udata)
 
 static const struct ib_device_ops ipath_ops = {
 	.owner = THIS_MODULE,
-	/* The provider binds to this. */
+	/* The ipathverbs provider binds to devices with this ID. */
 	.driver_id = RDMA_DRIVER_QIB,
 	.uverbs_abi_ver = ABI_VERSION,
 	.uverbs_robust_udata = true,

@@ -100,7 +100,7 @@ static int post_check_send(const struct ipath_qp *qp, const struct ib_send_wr *w
 		return -EINVAL;
 	request->length = request->kind == IPATH_ATOMIC ? sizeof(u64) : length;
 
-	/* The flag means nothing for a request that carries no data. */
+	/* IB_SEND_INLINE means nothing for a request that carries no data. */
 	if (request->kind != IPATH_SEND && request->kind != IPATH_WRITE)
 		request->flags &= ~IB_SEND_INLINE;
 	return request->flags & IB_SEND_INLINE ? post_copy_inline(qp, request) : 0;

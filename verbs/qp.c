@@ -7,7 +7,7 @@
 
 #include "verbs/verbs.h"
 
-/* Skips the chip's two reserved numbers. Entries for them would make the xarray deeper. */
+/* Skips the chip's two reserved QP numbers. Reserving them in the xarray would make it deeper. */
 static int qp_choose_number(struct ipath_device *dev, u32 *qpn)
 {
 	for (;;) {

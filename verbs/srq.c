@@ -58,7 +58,7 @@ int ipath_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
 	return 0;
 }
 
-/* The command has no response, so the provider passes the address of one. */
+/* MODIFY_SRQ has no response, so the provider says where to write the new ring's mmap offset. */
 static int srq_announce_ring(const struct ipath_ring *ring, struct ib_udata *udata)
 {
 	struct { u64 offset_address; } request;
