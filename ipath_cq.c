@@ -358,15 +358,18 @@ static bool cq_is_notifying(struct ipath_cq *cq)
 	return notifying;
 }
 
-/* On return no handler of the CQ runs or is scheduled. Sleeps. */
-void ipath_cq_stop(struct ipath_cq *cq)
+/* Sleeps until no handler runs or is scheduled, so that none restarts ib_core's polling. */
+int ipath_pre_destroy_cq(struct ib_cq *ibcq)
 {
+	struct ipath_cq *cq = to_ipath_cq(ibcq);
+
 	cancel_work_sync(&cq->error_work);
 	/* A cross-CPU call that schedules the tasklet may still be on its way. */
 	while (cq_is_notifying(cq))
 		fsleep(NOTIFY_POLL_US);
 	flush_work(&cq->call_work);
 	tasklet_kill(&cq->notify);
+	return 0;
 }
 
 void ipath_cq_init(struct ipath_cq *cq, unsigned int comp_vector)

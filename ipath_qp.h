@@ -10,7 +10,7 @@
 
 /* ipath_cq.c */
 void ipath_cq_init(struct ipath_cq *cq, unsigned int comp_vector);
-void ipath_cq_stop(struct ipath_cq *cq);
+int ipath_pre_destroy_cq(struct ib_cq *ibcq);
 int ipath_poll_cq(struct ib_cq *ibcq, int most, struct ib_wc *wc);
 int ipath_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags);
 bool ipath_cq_add(struct ib_cq *ibcq, const struct ib_wc *wc, bool solicited);

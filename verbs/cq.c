@@ -82,16 +82,8 @@ int ipath_resize_cq(struct ib_cq *ibcq, unsigned int entries, struct ib_udata *u
 				  entries) : 0;
 }
 
-/* ib_free_cq() calls this before it stops polling, so no late handler can start that again. */
-int ipath_pre_destroy_cq(struct ib_cq *ibcq)
-{
-	ipath_cq_stop(to_ipath_cq(ibcq));
-	return 0;
-}
-
 int ipath_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 {
-	struct ipath_cq *cq = to_ipath_cq(ibcq);
 	int err = ib_no_udata_io(udata);
 
 	if (err)
@@ -104,7 +96,7 @@ int ipath_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 	/* The core's softirq lets ib_free_cq() go on, and only then arms the CQ once more. */
 	if (cq_is_polled_in_softirq(ibcq))
 		synchronize_rcu();
-	ipath_ring_destroy(&cq->ring);
+	ipath_ring_destroy(&to_ipath_cq(ibcq)->ring);
 	atomic_dec(&to_ipath(ibcq->device)->cq_count);
 	return 0;
 }

@@ -29,7 +29,6 @@ int ipath_destroy_ah(struct ib_ah *ibah, u32 flags);
 /* verbs/cq.c */
 int ipath_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 		    struct uverbs_attr_bundle *attrs);
-int ipath_pre_destroy_cq(struct ib_cq *ibcq);
 int ipath_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata);
 int ipath_resize_cq(struct ib_cq *ibcq, unsigned int entries, struct ib_udata *udata);
 
