@@ -117,16 +117,15 @@ static void cq_lose_entry(struct ipath_cq *cq, const struct ib_wc *wc)
 bool ipath_cq_add(struct ib_cq *ibcq, const struct ib_wc *wc, bool solicited)
 {
 	struct ipath_cq *cq = to_ipath_cq(ibcq);
-	unsigned long flags;
 	void *slot;
 
-	spin_lock_irqsave(&cq->lock, flags);
-	slot = cq->overflowed || cq_is_full(cq) ? NULL : ipath_ring_reserve(&cq->ring);
-	if (slot)
-		cq_produce(cq, slot, wc, solicited);
-	else
-		cq_lose_entry(cq, wc);
-	spin_unlock_irqrestore(&cq->lock, flags);
+	scoped_guard(spinlock_irqsave, &cq->lock) {
+		slot = cq->overflowed || cq_is_full(cq) ? NULL : ipath_ring_reserve(&cq->ring);
+		if (slot)
+			cq_produce(cq, slot, wc, solicited);
+		else
+			cq_lose_entry(cq, wc);
+	}
 	return slot;
 }
 
@@ -164,11 +163,9 @@ static void cq_call_handler(struct tasklet_struct *tasklet)
 {
 	struct ipath_cq *cq = from_tasklet(cq, tasklet, notify);
 	unsigned int calls = 0;
-	unsigned long flags;
 
-	spin_lock_irqsave(&cq->lock, flags);
-	swap(calls, cq->notifications);
-	spin_unlock_irqrestore(&cq->lock, flags);
+	scoped_guard(spinlock_irqsave, &cq->lock)
+		swap(calls, cq->notifications);
 
 	for (; calls && cq->ibcq.comp_handler; calls--)
 		cq->ibcq.comp_handler(&cq->ibcq, cq->ibcq.cq_context);

@@ -12,18 +12,15 @@
 /* The packet has come from the QP's peer. */
 void ipath_rc_receive(struct ipath_qp *qp, const struct ipath_packet *packet)
 {
-	unsigned long flags;
-
 	if (packet->op->kind < IPATH_READ_RESPONSE) {
 		ipath_responder_receive(qp, packet);
 		return;
 	}
 
 	/* A response is the send side's business. */
-	spin_lock_irqsave(&qp->tx.lock, flags);
-	if (qp->state == IB_QPS_RTS || qp->state == IB_QPS_SQD)
-		ipath_completer_receive(qp, packet);
-	spin_unlock_irqrestore(&qp->tx.lock, flags);
+	scoped_guard(spinlock_irqsave, &qp->tx.lock)
+		if (qp->state == IB_QPS_RTS || qp->state == IB_QPS_SQD)
+			ipath_completer_receive(qp, packet);
 }
 
 /*

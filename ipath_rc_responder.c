@@ -25,17 +25,16 @@ static void not_ready(struct ipath_qp *qp, const struct ipath_packet *packet)
 static void refuse_request(struct ipath_qp *qp, u8 syndrome, enum ib_wc_status status,
 			   enum ipath_fault fault)
 {
-	unsigned long flags;
 	bool had_failed;
 
 	queue_nak(qp, syndrome);
 
-	spin_lock_irqsave(&qp->tx.lock, flags);
-	ipath_qp_note_error(qp, status);
-	qp->tx.last_responses = true;
-	had_failed = qp->state == IB_QPS_ERR;
-	ipath_qp_fail(qp, fault);
-	spin_unlock_irqrestore(&qp->tx.lock, flags);
+	scoped_guard(spinlock_irqsave, &qp->tx.lock) {
+		ipath_qp_note_error(qp, status);
+		qp->tx.last_responses = true;
+		had_failed = qp->state == IB_QPS_ERR;
+		ipath_qp_fail(qp, fault);
+	}
 
 	if (qp->rx.has_receive)
 		ipath_receive_fail(qp, status, fault);

@@ -37,16 +37,15 @@ static bool ipath_rq_take(struct ipath_rq *rq, struct ipath_receive *receive)
 /* The QPs of an SRQ may have different owners, so its consumer's side has a lock. */
 static bool ipath_srq_take(struct ipath_srq *srq, struct ipath_receive *receive)
 {
-	unsigned long flags;
 	bool taken;
 
-	spin_lock_irqsave(&srq->lock, flags);
-	taken = ipath_rq_take(&srq->rq, receive);
-	if (taken && srq->limit && ipath_ring_ready(&srq->rq.ring) < srq->limit) {
-		srq->limit = 0;
-		queue_work(to_ipath(srq->ibsrq.device)->events, &srq->limit_work);
+	scoped_guard(spinlock_irqsave, &srq->lock) {
+		taken = ipath_rq_take(&srq->rq, receive);
+		if (taken && srq->limit && ipath_ring_ready(&srq->rq.ring) < srq->limit) {
+			srq->limit = 0;
+			queue_work(to_ipath(srq->ibsrq.device)->events, &srq->limit_work);
+		}
 	}
-	spin_unlock_irqrestore(&srq->lock, flags);
 	return taken;
 }
 
@@ -128,12 +127,10 @@ void ipath_receive_fail(struct ipath_qp *qp, enum ib_wc_status status, enum ipat
 /* The WQE's own key is at fault, and takes the QP with it. */
 void ipath_receive_abort(struct ipath_qp *qp, enum ipath_fault fault)
 {
-	unsigned long flags;
-
-	spin_lock_irqsave(&qp->tx.lock, flags);
-	ipath_qp_note_error(qp, IB_WC_LOC_PROT_ERR);
-	ipath_qp_fail(qp, fault);
-	spin_unlock_irqrestore(&qp->tx.lock, flags);
+	scoped_guard(spinlock_irqsave, &qp->tx.lock) {
+		ipath_qp_note_error(qp, IB_WC_LOC_PROT_ERR);
+		ipath_qp_fail(qp, fault);
+	}
 	ipath_receive_fail(qp, IB_WC_LOC_PROT_ERR, fault);
 }
 
@@ -192,9 +189,8 @@ void ipath_rq_unwatch(struct ipath_qp *qp)
 	lockdep_assert_held(&qp->tx.lock);
 	if (!qp->tx.watched)
 		return;
-	spin_lock(&watcher->lock);
-	list_del_init(&qp->wakers->watch_link);
-	spin_unlock(&watcher->lock);
+	scoped_guard(spinlock, &watcher->lock)
+		list_del_init(&qp->wakers->watch_link);
 }
 
 /* Takes up to @most QPs from the head of @list, and puts each at a tail. */

@@ -90,13 +90,12 @@ void ipath_send_last_ack(struct ipath_qp *qp)
 static void run_tasklet(struct tasklet_struct *tasklet)
 {
 	struct ipath_qp *qp = container_of(tasklet, struct ipath_wakers, tasklet)->qp;
-	unsigned long flags;
 
-	spin_lock_irqsave(&qp->tx.lock, flags);
-	if (qp->tx.timing)
-		ipath_ack_timer_check(qp);
-	ipath_send_run(qp);
-	spin_unlock_irqrestore(&qp->tx.lock, flags);
+	scoped_guard(spinlock_irqsave, &qp->tx.lock) {
+		if (qp->tx.timing)
+			ipath_ack_timer_check(qp);
+		ipath_send_run(qp);
+	}
 }
 
 static void timer_fired(struct timer_list *timer)

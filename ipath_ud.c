@@ -89,17 +89,13 @@ void ipath_ud_receive(struct ipath_qp *qp, const struct ipath_packet *packet)
 	}
 
 	placing = ud_place(qp, packet);
-	switch (placing) {
-	case IPATH_NO_FAULT:
-		break;
-	case IPATH_FAULT_RECEIVE_SHORT:
-		/* Anybody can send a datagram that is too long; the QP goes on. */
+	/* Anybody can send a datagram that is too long, so the QP goes on. */
+	if (placing == IPATH_FAULT_RECEIVE_SHORT)
 		ipath_receive_fail(qp, IB_WC_LOC_LEN_ERR, placing);
-		return;
-	default:
+	else if (placing)
 		ipath_receive_abort(qp, placing);
+	if (placing)
 		return;
-	}
 
 	wc.byte_len = sizeof(struct ib_grh) + packet->length;
 	wc.src_qp = be32_to_cpu(deth->qpn) & IPATH_QPN_MASK;

@@ -15,23 +15,6 @@
 
 struct ipath_chip_port;
 
-/* Bytes 128 to 211 of a QSFP module. */
-struct ipath_cable {
-	u8 reserved0[18];
-	u8 metres;
-	u8 technology;
-	char vendor[16];
-	u8 speeds;
-	u8 oui[3];
-	char part[16];
-	u8 revision[2];
-	u8 loss_db[2];		/* of copper, at 2.5 and 5 GHz */
-	u8 reserved1[3];
-	u8 checksum;		/* of all that is above */
-	u8 options[4];
-	char serial[16];
-};
-
 struct ipath_tuning {
 	u32 emphasis[3];	/* for SDR, DDR and QDR */
 	u8 equaliser;

@@ -140,16 +140,24 @@ u64 ipath_link_count(struct ipath_chip *chip, unsigned int port, enum ipath_link
 #define IPATH_LEAST_LOSS_DB	2
 #define IPATH_MOST_LOSS_DB	16
 
-/* As the module says it: text is padded with spaces, and a number is 0 if it is not given. */
-struct ipath_cable_info {
-	char vendor[IPATH_CABLE_TEXT];
-	char part[IPATH_CABLE_TEXT];
-	char serial[IPATH_CABLE_TEXT];
+/* Bytes 128 to 211 of a QSFP module. Text is padded with spaces; 0 is a number not given. */
+struct ipath_cable {
+	u8 reserved0[18];
 	u8 metres;
-	u8 loss_db[2];		/* at 2.5 and 5 GHz */
+	u8 technology;
+	char vendor[IPATH_CABLE_TEXT];
+	u8 speeds;
+	u8 oui[3];
+	char part[IPATH_CABLE_TEXT];
+	u8 revision[2];
+	u8 loss_db[2];		/* of copper, at 2.5 and 5 GHz */
+	u8 reserved1[3];
+	u8 checksum;		/* of all that is above */
+	u8 options[4];
+	char serial[IPATH_CABLE_TEXT];
 };
 
-int ipath_cable_describe(struct ipath_chip *chip, unsigned int port, struct ipath_cable_info *info);
+int ipath_cable_describe(struct ipath_chip *chip, unsigned int port, struct ipath_cable *info);
 u8 ipath_cable_override(struct ipath_chip *chip, unsigned int port);
 void ipath_cable_set_override(struct ipath_chip *chip, unsigned int port, u8 loss_db);
 

@@ -114,15 +114,14 @@ u16 ipath_pio_send(struct ipath_chip *chip, struct ipath_frame *frame)
 {
 	bool management = frame->vl == IPATH_VL_MANAGEMENT;
 	struct ipath_pio_pool *pool = management ? &chip->ports[frame->port].vl15 : &chip->shared;
-	unsigned long flags;
 	u16 ticket = 0;
 	int i;
 
-	spin_lock_irqsave(&pool->lock, flags);
-	i = pio_pool_send(chip, pool, frame);
-	if (i >= 0)
-		ticket = management ? UNTRACKED : pio_note_use(chip, i);
-	spin_unlock_irqrestore(&pool->lock, flags);
+	scoped_guard(spinlock_irqsave, &pool->lock) {
+		i = pio_pool_send(chip, pool, frame);
+		if (i >= 0)
+			ticket = management ? UNTRACKED : pio_note_use(chip, i);
+	}
 
 	/* A pool of one buffer does not free enough to cause a report. */
 	if (!ticket && management)
@@ -139,18 +138,17 @@ bool ipath_pio_is_waiting(struct ipath_chip *chip, unsigned int port, u16 ticket
 {
 	struct ipath_pio_pool *pool = &chip->shared;
 	bool waiting = false, stale = false;
-	unsigned long flags;
 	unsigned int i;
 
 	if (!ticket)
 		return false;
 
-	spin_lock_irqsave(&pool->lock, flags);
-	for (i = 0; i < SHARED_BUFFERS && !waiting; i++) {
-		waiting = chip->uses[i].ticket == ticket && pio_is_busy(chip, pool, i);
-		stale = time_after(jiffies, chip->uses[i].filled_at + STALL_LIMIT);
+	scoped_guard(spinlock_irqsave, &pool->lock) {
+		for (i = 0; i < SHARED_BUFFERS && !waiting; i++) {
+			waiting = chip->uses[i].ticket == ticket && pio_is_busy(chip, pool, i);
+			stale = time_after(jiffies, chip->uses[i].filled_at + STALL_LIMIT);
+		}
 	}
-	spin_unlock_irqrestore(&pool->lock, flags);
 	return waiting && (!stale || ipath_sdma_is_busy(&chip->ports[port].sdma));
 }
 

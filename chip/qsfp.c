@@ -171,10 +171,9 @@ static void qsfp_work(struct work_struct *work)
 }
 
 /* Returns -ENODEV for an empty cage, and -ENODATA for a module that has not been read. */
-int ipath_cable_describe(struct ipath_chip *chip, unsigned int port, struct ipath_cable_info *info)
+int ipath_cable_describe(struct ipath_chip *chip, unsigned int port, struct ipath_cable *info)
 {
 	struct ipath_cage *cage = &chip->ports[port].cage;
-	const struct ipath_cable *cable = &cage->cable;
 
 	guard(mutex)(&cage->mutex);
 	if (qsfp_is_empty(&chip->ports[port]))
@@ -182,13 +181,10 @@ int ipath_cable_describe(struct ipath_chip *chip, unsigned int port, struct ipat
 	if (!cage->known || atomic_read(&cage->swapped))
 		return -ENODATA;
 
-	*info = (struct ipath_cable_info){ .metres = cable->metres };
-	memcpy(info->vendor, cable->vendor, sizeof(info->vendor));
-	memcpy(info->part, cable->part, sizeof(info->part));
-	memcpy(info->serial, cable->serial, sizeof(info->serial));
+	*info = cage->cable;
 	/* An optical module has its wavelength in those bytes. */
-	if (ipath_cable_is_copper(cable))
-		memcpy(info->loss_db, cable->loss_db, sizeof(info->loss_db));
+	if (!ipath_cable_is_copper(info))
+		memset(info->loss_db, 0, sizeof(info->loss_db));
 	return 0;
 }
 

@@ -381,14 +381,13 @@ static void note_progress(struct ipath_sdma *sdma)
 
 void ipath_sdma_reap(struct ipath_sdma *sdma)
 {
-	unsigned long flags;
 	bool progress;
 
-	spin_lock_irqsave(&sdma->lock, flags);
-	progress = sdma->state == SDMA_RUNNING && finish_reported(sdma);
-	if (progress && sdma->flow != SDMA_FLOWING)
-		note_progress(sdma);
-	spin_unlock_irqrestore(&sdma->lock, flags);
+	scoped_guard(spinlock_irqsave, &sdma->lock) {
+		progress = sdma->state == SDMA_RUNNING && finish_reported(sdma);
+		if (progress && sdma->flow != SDMA_FLOWING)
+			note_progress(sdma);
+	}
 
 	if (progress)
 		ipath_sdma_progressed(sdma->chip->dev, sdma->port, false);
@@ -448,9 +447,8 @@ void ipath_sdma_refill(struct ipath_sdma *sdma, unsigned int before, unsigned in
 {
 	u64 packet;
 
-	spin_lock_irq(&sdma->lock);
-	sdma_finish(sdma, max(progress_of(sdma, after ?: before), 0), sdma->launched);
-	spin_unlock_irq(&sdma->lock);
+	scoped_guard(spinlock_irq, &sdma->lock)
+		sdma_finish(sdma, max(progress_of(sdma, after ?: before), 0), sdma->launched);
 
 	/* While the engine restarts, nobody else adds or frees a packet. */
 	for (packet = sdma->finished; packet != sdma->queued; packet++)
@@ -535,13 +533,11 @@ u64 ipath_sdma_withdraw(struct ipath_chip *chip, u64 ticket, const void *sender)
 bool ipath_sdma_is_dropped(struct ipath_chip *chip, u64 ticket)
 {
 	struct ipath_sdma *sdma = engine_of(chip, ipath_ticket_port(ticket));
-	unsigned long flags;
 	bool dropped;
 
-	spin_lock_irqsave(&sdma->lock, flags);
-	dropped = ipath_sdma_done(chip, ticket) ||
-		  !slot_of(sdma, packets_of(ticket) - 1)->descriptors;
-	spin_unlock_irqrestore(&sdma->lock, flags);
+	scoped_guard(spinlock_irqsave, &sdma->lock)
+		dropped = ipath_sdma_done(chip, ticket) ||
+			  !slot_of(sdma, packets_of(ticket) - 1)->descriptors;
 	return dropped;
 }
 
@@ -577,11 +573,9 @@ bool ipath_sdma_has_let_go(struct ipath_chip *chip, u64 ticket)
 
 u64 ipath_sdma_newest(struct ipath_sdma *sdma)
 {
-	unsigned long flags;
 	u64 ticket;
 
-	spin_lock_irqsave(&sdma->lock, flags);
-	ticket = make_ticket(sdma, sdma->queued);
-	spin_unlock_irqrestore(&sdma->lock, flags);
+	scoped_guard(spinlock_irqsave, &sdma->lock)
+		ticket = make_ticket(sdma, sdma->queued);
 	return ticket;
 }

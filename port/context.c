@@ -105,16 +105,15 @@ struct ipath_queued *ipath_queued_alloc(struct ipath_rx *rx, enum ipath_queued_k
 bool ipath_rx_enqueue(struct ipath_rx *rx, struct ipath_queued *queued, const struct ipath_qp *qp)
 {
 	bool wanted, forwarded = queued->kind == IPATH_QUEUED_FORWARDED;
-	unsigned long flags;
 
-	spin_lock_irqsave(&rx->queue_lock, flags);
-	wanted = !qp || READ_ONCE(qp->owner) == rx;
-	if (wanted) {
-		list_add_tail(&queued->link, &rx->packets[forwarded]);
-		WRITE_ONCE(rx->queued[queued->kind], rx->queued[queued->kind] + 1);
-		WRITE_ONCE(rx->has_packets[forwarded], true);
+	scoped_guard(spinlock_irqsave, &rx->queue_lock) {
+		wanted = !qp || READ_ONCE(qp->owner) == rx;
+		if (wanted) {
+			list_add_tail(&queued->link, &rx->packets[forwarded]);
+			WRITE_ONCE(rx->queued[queued->kind], rx->queued[queued->kind] + 1);
+			WRITE_ONCE(rx->has_packets[forwarded], true);
+		}
 	}
-	spin_unlock_irqrestore(&rx->queue_lock, flags);
 	if (wanted)
 		kick_context(rx);
 	return wanted;
@@ -124,14 +123,13 @@ bool ipath_rx_enqueue(struct ipath_rx *rx, struct ipath_queued *queued, const st
 struct ipath_queued *ipath_rx_dequeue(struct ipath_rx *rx, bool forwarded)
 {
 	struct ipath_queued *queued;
-	unsigned long flags;
 
-	spin_lock_irqsave(&rx->queue_lock, flags);
-	queued = list_first_entry(&rx->packets[forwarded], struct ipath_queued, link);
-	list_del(&queued->link);
-	WRITE_ONCE(rx->queued[queued->kind], rx->queued[queued->kind] - 1);
-	WRITE_ONCE(rx->has_packets[forwarded], !list_empty(&rx->packets[forwarded]));
-	spin_unlock_irqrestore(&rx->queue_lock, flags);
+	scoped_guard(spinlock_irqsave, &rx->queue_lock) {
+		queued = list_first_entry(&rx->packets[forwarded], struct ipath_queued, link);
+		list_del(&queued->link);
+		WRITE_ONCE(rx->queued[queued->kind], rx->queued[queued->kind] - 1);
+		WRITE_ONCE(rx->has_packets[forwarded], !list_empty(&rx->packets[forwarded]));
+	}
 
 	rx->made_room |= queued->kind == IPATH_QUEUED_IN_TURN;
 	return queued;
@@ -139,13 +137,11 @@ struct ipath_queued *ipath_rx_dequeue(struct ipath_rx *rx, bool forwarded)
 
 static void add_flush(struct ipath_rx *rx, struct ipath_qp *qp)
 {
-	unsigned long flags;
-
-	spin_lock_irqsave(&rx->queue_lock, flags);
-	if (list_empty(&qp->flush_link))
-		list_add_tail(&qp->flush_link, &rx->flushes);
-	WRITE_ONCE(rx->has_flushes, true);
-	spin_unlock_irqrestore(&rx->queue_lock, flags);
+	scoped_guard(spinlock_irqsave, &rx->queue_lock) {
+		if (list_empty(&qp->flush_link))
+			list_add_tail(&qp->flush_link, &rx->flushes);
+		WRITE_ONCE(rx->has_flushes, true);
+	}
 }
 
 /* Asks the owner of a QP in the error state to flush its receives. */
@@ -160,22 +156,20 @@ void ipath_rx_request_flush(struct ipath_qp *qp)
 void ipath_rx_cancel_flush(struct ipath_qp *qp)
 {
 	lockdep_assert_held(&qp->tx.lock);
-	spin_lock(&qp->owner->queue_lock);
-	list_del_init(&qp->flush_link);
-	spin_unlock(&qp->owner->queue_lock);
+	scoped_guard(spinlock, &qp->owner->queue_lock)
+		list_del_init(&qp->flush_link);
 }
 
 void ipath_rx_flush_one(struct ipath_rx *rx)
 {
 	struct ipath_qp *qp;
-	unsigned long flags;
 
-	spin_lock_irqsave(&rx->queue_lock, flags);
-	qp = list_first_entry_or_null(&rx->flushes, struct ipath_qp, flush_link);
-	if (qp)
-		list_del_init(&qp->flush_link);
-	WRITE_ONCE(rx->has_flushes, !list_empty(&rx->flushes));
-	spin_unlock_irqrestore(&rx->queue_lock, flags);
+	scoped_guard(spinlock_irqsave, &rx->queue_lock) {
+		qp = list_first_entry_or_null(&rx->flushes, struct ipath_qp, flush_link);
+		if (qp)
+			list_del_init(&qp->flush_link);
+		WRITE_ONCE(rx->has_flushes, !list_empty(&rx->flushes));
+	}
 
 	if (qp && ipath_receive_flush(qp))
 		add_flush(rx, qp);
@@ -201,15 +195,14 @@ static void hand_on(struct ipath_rx *rx, struct ipath_qp *qp)
 static bool run_calls(struct ipath_rx *rx)
 {
 	struct rx_call *call;
-	unsigned long flags;
 	unsigned int i;
 
 	for (i = 0; i < CALLS_A_BATCH && READ_ONCE(rx->has_calls); i++) {
-		spin_lock_irqsave(&rx->queue_lock, flags);
-		call = list_first_entry(&rx->calls, struct rx_call, link);
-		list_del(&call->link);
-		WRITE_ONCE(rx->has_calls, !list_empty(&rx->calls));
-		spin_unlock_irqrestore(&rx->queue_lock, flags);
+		scoped_guard(spinlock_irqsave, &rx->queue_lock) {
+			call = list_first_entry(&rx->calls, struct rx_call, link);
+			list_del(&call->link);
+			WRITE_ONCE(rx->has_calls, !list_empty(&rx->calls));
+		}
 
 		if (call->function)
 			call->function(rx, call->argument);

@@ -60,16 +60,13 @@ static void turn_call_waiters(struct ipath_turn_queue *queue)
 
 void ipath_turns_advance(struct ipath_turn_queue *queue)
 {
-	unsigned long flags;
-
 	/* Pairs with the barrier in ipath_turn_wait(): it sees the room, or we the waiter. */
 	smp_mb();
 	if (!READ_ONCE(queue->count))
 		return;
 
-	spin_lock_irqsave(&queue->lock, flags);
-	turn_call_waiters(queue);
-	spin_unlock_irqrestore(&queue->lock, flags);
+	scoped_guard(spinlock_irqsave, &queue->lock)
+		turn_call_waiters(queue);
 }
 
 static void turn_give_up_place(struct ipath_turn *turn)

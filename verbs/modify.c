@@ -32,15 +32,14 @@ static void apply_change(struct ipath_rx *rx, void *argument)
 {
 	struct qp_change *request = argument;
 	struct ipath_qp *qp = request->qp;
-	unsigned long flags;
 
-	spin_lock_irqsave(&qp->tx.lock, flags);
-	/* A QP that has migrated may have a new owner by now. */
-	request->applied = qp->owner == rx;
-	if (request->applied)
-		request->apply(qp, request);
-	request->ticket = qp->tx.ticket;
-	spin_unlock_irqrestore(&qp->tx.lock, flags);
+	scoped_guard(spinlock_irqsave, &qp->tx.lock) {
+		/* A QP that has migrated may have a new owner by now. */
+		request->applied = qp->owner == rx;
+		if (request->applied)
+			request->apply(qp, request);
+		request->ticket = qp->tx.ticket;
+	}
 }
 
 static void make_change(struct qp_change *request)
@@ -96,9 +95,8 @@ void ipath_qp_reset(struct ipath_qp *qp)
 	flush_work(&qp->event_work);
 
 	/* In the reset state the owner touches nothing. */
-	spin_lock_irq(&qp->tx.lock);
-	clear_connection(qp);
-	spin_unlock_irq(&qp->tx.lock);
+	scoped_guard(spinlock_irq, &qp->tx.lock)
+		clear_connection(qp);
 }
 
 static bool bad_path(struct ib_device *ibdev, const struct rdma_ah_attr *attr)
@@ -365,9 +363,8 @@ int ipath_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 {
 	struct ipath_qp *qp = to_ipath_qp(ibqp);
 
-	spin_lock_irq(&qp->tx.lock);
-	fill_qp_attr(qp, attr);
-	spin_unlock_irq(&qp->tx.lock);
+	scoped_guard(spinlock_irq, &qp->tx.lock)
+		fill_qp_attr(qp, attr);
 
 	*init = (struct ib_qp_init_attr){
 		.event_handler = ibqp->event_handler,

@@ -218,7 +218,6 @@ int ipath_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr, const struc
 	struct request request __uninitialized;
 	bool chained = wr && wr->next;
 	const struct ib_send_wr *next;
-	unsigned long flags;
 	int err = 0;
 
 	for (; wr && !err; wr = next) {
@@ -229,14 +228,14 @@ int ipath_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr, const struc
 		/* Softirqs that we raise then run here, not in ksoftirqd. */
 		if (qp->user)
 			local_bh_disable();
-		spin_lock_irqsave(&qp->tx.lock, flags);
-		if (!err)
-			err = post_enqueue_wqe(qp, &request);
-		if (err)
-			*bad = wr;
-		if (err || (!next && !post_may_wait(qp, chained)))
-			ipath_send_run(qp);
-		spin_unlock_irqrestore(&qp->tx.lock, flags);
+		scoped_guard(spinlock_irqsave, &qp->tx.lock) {
+			if (!err)
+				err = post_enqueue_wqe(qp, &request);
+			if (err)
+				*bad = wr;
+			if (err || (!next && !post_may_wait(qp, chained)))
+				ipath_send_run(qp);
+		}
 		if (qp->user)
 			local_bh_enable();
 	}
@@ -284,7 +283,6 @@ int ipath_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr, const struc
 {
 	struct ipath_qp *qp = to_ipath_qp(ibqp);
 	const struct ib_recv_wr *each;
-	unsigned long flags;
 	int err;
 
 	if (ibqp->srq || READ_ONCE(qp->state) == IB_QPS_RESET) {
@@ -299,10 +297,9 @@ int ipath_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr, const struc
 	/* Pairs with the barrier in ipath_receive_flush(): it sees the WQE, or we the state. */
 	smp_mb();
 	if (READ_ONCE(qp->state) == IB_QPS_ERR) {
-		spin_lock_irqsave(&qp->tx.lock, flags);
-		if (qp->state == IB_QPS_ERR)
-			ipath_rx_request_flush(qp);
-		spin_unlock_irqrestore(&qp->tx.lock, flags);
+		scoped_guard(spinlock_irqsave, &qp->tx.lock)
+			if (qp->state == IB_QPS_ERR)
+				ipath_rx_request_flush(qp);
 	}
 	return err;
 }

@@ -74,7 +74,7 @@ const struct attribute_group ipath_device_group = { .attrs = device_attrs };
 
 struct cable_attribute {
 	struct ib_port_attribute attr;
-	u8 offset;		/* in struct ipath_cable_info */
+	u8 offset;		/* in struct ipath_cable */
 	u8 size;		/* 1 for a number */
 };
 
@@ -82,7 +82,7 @@ static ssize_t cable_show(struct ib_device *ibdev, u32 port_num, struct ib_port_
 			  char *buf)
 {
 	const struct cable_attribute *field = container_of(attr, struct cable_attribute, attr);
-	struct ipath_cable_info info;
+	struct ipath_cable info;
 	const u8 *value = (const u8 *)&info + field->offset;
 	int err = ipath_cable_describe(to_ipath(ibdev)->chip, port_num - 1, &info);
 
@@ -96,7 +96,7 @@ static ssize_t cable_show(struct ib_device *ibdev, u32 port_num, struct ib_port_
 #define CABLE_ATTR(name, member, size) \
 	struct cable_attribute cable_attr_##name = { \
 		__ATTR(name, 0444, cable_show, NULL), \
-		offsetof(struct ipath_cable_info, member), size \
+		offsetof(struct ipath_cable, member), size \
 	}
 
 static CABLE_ATTR(vendor, vendor, IPATH_CABLE_TEXT);
