@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Chooses the way out for a run of packets: loopback, PIO or SDMA.
- * Called by the send side under tx.lock, and by a receive context for its ACKs.
+ * Called by the send side under tx.lock, and by a receive context for its answers.
  *
  * A send buffer launches at once and a descriptor later, so a QP that has a
  * packet in an SDMA ring keeps to that ring. A small packet with no others behind
@@ -9,9 +9,6 @@
  */
 #include "ipath_send.h"
 #include "trace/trace.h"
-
-/* How soon to look again for the VL15 buffer, or for memory. */
-#define RETRY_US	50
 
 /* Returns false if a key does not cover the payload. */
 static bool copy_payload(struct ipath_outgoing *out, void *to)
@@ -47,11 +44,11 @@ static __always_inline bool next_packet(struct ipath_outgoing *out, unsigned int
 	if (out->sent > 1 && out->sent + 1 < out->packets)
 		out->bth->psn = cpu_to_be32((out->run.psn + out->sent) & IPATH_PSN_MASK);
 	else
-		ipath_packet_end(out, ipath_packet_cut(out));
+		ipath_packet_set_length(out, ipath_packet_build_next(out, 1));
 	return true;
 }
 
-static enum ipath_step sent_one(struct ipath_outgoing *out)
+static enum ipath_step finish_packet(struct ipath_outgoing *out)
 {
 	next_packet(out, 1);
 	return IPATH_STEPPED;
@@ -69,7 +66,7 @@ static bool link_takes(const struct ipath_outgoing *out, bool management)
 
 static enum ipath_step retry_soon(struct ipath_qp *qp)
 {
-	ipath_send_alarm(qp, ktime_add_us(ktime_get(), RETRY_US));
+	ipath_send_soon(qp);
 	return IPATH_BLOCKED;
 }
 
@@ -83,6 +80,30 @@ static struct ipath_rx *receiver_of(const struct ipath_outgoing *out)
 	u32 qpn = be32_to_cpu(out->bth->qpn) & IPATH_QPN_MASK;
 
 	return ipath_rx_of(out->port, qpn == IB_MULTICAST_QPN ? 0 : qpn);
+}
+
+/* Copying a few bytes is cheaper than lending them. */
+static bool is_worth_lending(const struct ipath_outgoing *out)
+{
+	return out->frame.payload_bytes > IPATH_MAX_PIO_PAYLOAD && !out->data;
+}
+
+/* Returns how many of the run's first @most packets lie wholly in @loan. */
+static unsigned int lend_packets(const struct ipath_outgoing *out, unsigned int most,
+				 struct ipath_loan *loan)
+{
+	u32 length = min(out->run.length, most << out->run.mtu_shift);
+
+	ipath_span_lend(&out->span, length, loan);
+	return loan->bytes == length ? most : loan->bytes >> out->run.mtu_shift;
+}
+
+static void loop_packets(struct ipath_outgoing *out, struct ipath_rx *rx,
+			 struct ipath_queued *queued)
+{
+	queued->port = out->port;
+	ipath_count_many(out->port, IPATH_LOOPBACK_PACKETS, queued->count);
+	ipath_rx_enqueue(rx, queued, NULL);
 }
 
 /* Queues a packet as if it had arrived on the port that sends it. */
@@ -100,23 +121,73 @@ static enum ipath_step queue_copy(struct ipath_outgoing *out, enum ipath_queued_
 		kfree(queued);
 		return IPATH_UNREADABLE;
 	}
-	queued->port = out->port;
-	ipath_count(out->port, IPATH_LOOPBACK_PACKETS);
-	ipath_rx_enqueue(rx, queued, NULL);
+	loop_packets(out, rx, queued);
 	return IPATH_STEPPED;
 }
 
+/*
+ * Queues up to @most packets as one, whose receiver reads the payload from our pages.
+ * Returns false, and leaves @out as it was, if that cannot be done.
+ */
+static bool queue_loan(struct ipath_qp *qp, struct ipath_outgoing *out, unsigned int most)
+{
+	struct ipath_loan *loan = kmalloc_obj(*loan, GFP_ATOMIC | __GFP_NOWARN);
+	struct ipath_rx *rx = receiver_of(out);
+	struct ipath_queued *queued = NULL;
+
+	if (!loan)
+		return false;
+	most = lend_packets(out, most, loan);
+	/* An invalidation should not have to wait for a receive context. */
+	if (most && loan->region->kind != IPATH_MR_FAST) {
+		loan->bytes = ipath_packet_build_next(out, most);
+		ipath_packet_set_length(out, 0);
+		queued = ipath_queued_alloc(rx, IPATH_QUEUED_IN_TURN, out->frame.bytes,
+					    out->frame.header_bytes, 0);
+	}
+	if (!queued) {
+		ipath_packet_set_length(out, ipath_packet_build_next(out, 1));
+		ipath_loan_end(loan);
+		kfree(loan);
+		return false;
+	}
+
+	trace_ipath_packet_out(out->port, lrh_of(out), out->bth);
+	out->sent = most;
+	queued->count = most;
+	queued->loan = loan;
+	queued->lent = &qp->lent;
+	atomic_inc(&qp->lent);
+	loop_packets(out, rx, queued);
+	return true;
+}
+
+/*
+ * Only RC lends, since only its WQEs wait for the receiver. What is sent again goes by
+ * single packets, as the receiver may have had some of them.
+ */
 static enum ipath_step loop_back(struct ipath_qp *qp, struct ipath_outgoing *out)
 {
 	enum ipath_step step = is_lone(out) ? queue_copy(out, IPATH_QUEUED_LONE) : IPATH_BLOCKED;
+	unsigned int most;
 
-	if (step == IPATH_BLOCKED && ipath_turn_take(&qp->tx.way_out, &receiver_of(out)->turns)) {
-		qp->tx.way_out.left--;
-		step = queue_copy(out, IPATH_QUEUED_IN_TURN);
-		if (step == IPATH_BLOCKED)
-			return retry_soon(qp);
+	if (step != IPATH_BLOCKED)
+		return step == IPATH_STEPPED ? finish_packet(out) : step;
+
+	most = ipath_turn_take(&qp->tx.way_out, &receiver_of(out)->turns);
+	if (!most)
+		return IPATH_BLOCKED;
+	if (qp->transport == IB_OPCODE_RC && is_worth_lending(out) &&
+	    queue_loan(qp, out, out->run.again ? 1 : min3(most, out->packets, qp->tx.slice))) {
+		qp->tx.way_out.left -= out->sent;
+		return IPATH_STEPPED;
 	}
-	return step == IPATH_STEPPED ? sent_one(out) : step;
+
+	qp->tx.way_out.left--;
+	step = queue_copy(out, IPATH_QUEUED_IN_TURN);
+	if (step == IPATH_BLOCKED)
+		return retry_soon(qp);
+	return step == IPATH_STEPPED ? finish_packet(out) : step;
 }
 
 static void count_pio(struct ipath_outgoing *out)
@@ -125,29 +196,35 @@ static void count_pio(struct ipath_outgoing *out)
 	ipath_count_many(out->port, IPATH_PIO_BYTES, ipath_frame_bytes(&out->frame));
 }
 
+/* PIO takes a frame that holds its payload and pad. */
+static bool fill_frame(struct ipath_outgoing *out)
+{
+	u8 *payload = out->frame.bytes + out->frame.header_bytes;
+
+	if (out->frame.payload_bytes % 4)
+		*(u32 *)(payload + ALIGN_DOWN(out->frame.payload_bytes, 4)) = 0;
+	return copy_payload(out, payload);
+}
+
 static enum ipath_step by_pio(struct ipath_outgoing *out)
 {
-	struct ipath_frame *frame = &out->frame;
-	u8 *payload = frame->bytes + frame->header_bytes;
 	u16 ticket;
 
-	if (!copy_payload(out, payload))
+	if (!fill_frame(out))
 		return IPATH_UNREADABLE;
-	memset(payload + frame->payload_bytes, 0, -frame->payload_bytes & 3);
-
-	ticket = ipath_pio_send(out->port->dev->chip, frame);
+	ticket = ipath_pio_send(out->port->dev->chip, &out->frame);
 	if (!ticket)
 		return IPATH_BLOCKED;
 	if (out->wqe)
 		out->wqe->pio_ticket = ticket;
 	count_pio(out);
-	return sent_one(out);
+	return finish_packet(out);
 }
 
 static enum ipath_step drop_packet(struct ipath_outgoing *out)
 {
 	ipath_count(out->port, IPATH_DROPPED_PACKETS);
-	return sent_one(out);
+	return finish_packet(out);
 }
 
 static const void *sender_of(const struct ipath_qp *qp, const struct ipath_outgoing *out)
@@ -179,58 +256,51 @@ static enum ipath_step queue_burst(struct ipath_qp *qp, struct ipath_outgoing *o
 		return IPATH_UNREADABLE;
 
 	qp->tx.unlaunched |= BIT(out->port->index);
-	/* A later ACK may overtake an earlier one, so nobody keeps the ticket of an ACK. */
 	if (out->wqe)
 		out->wqe->ticket = qp->tx.ticket;
 	else if (out->response)
 		WRITE_ONCE(qp->tx.response_ticket, qp->tx.ticket);
+	else	/* A later ACK may overtake this one, but no response. */
+		WRITE_ONCE(qp->tx.ack_ticket, qp->tx.ticket);
 	ipath_count_many(out->port, IPATH_SDMA_SENT, out->sent);
 	ipath_count_many(out->port, IPATH_SDMA_BYTES, bytes);
 	return IPATH_STEPPED;
 }
 
-/* Returns how many of the run's first @most packets lie wholly in @gather. */
-static unsigned int gather_packets(const struct ipath_outgoing *out, unsigned int most,
-				   struct ipath_gather *gather)
-{
-	u32 length = min(out->run.length, most << out->run.mtu_shift);
-
-	ipath_span_gather(&out->span, length, gather);
-	return gather->bytes == length ? most : gather->bytes >> out->run.mtu_shift;
-}
-
 static enum ipath_step by_sdma(struct ipath_qp *qp, struct ipath_outgoing *out, unsigned int most)
 {
-	struct ipath_gather gather __uninitialized;
 	struct ipath_burst burst __uninitialized;
+	struct ipath_loan loan __uninitialized;
+	unsigned int in_place = 0;
 	enum ipath_step step;
 	int slots;
 
+	BUILD_BUG_ON(IPATH_TIME_SLICE > IPATH_SDMA_BURST);
+	if (!qp->tx.unlaunched)
+		ipath_sdma_reap_late(qp->dev->chip, out->port->index);
 	most = min(most, ipath_turn_take(&qp->tx.way_out, &out->port->sdma_turns));
 	if (!most)
 		return IPATH_BLOCKED;
 
-	gather.region = NULL;
-	burst.pieces = NULL;
+	loan.region = NULL;
+	if (is_worth_lending(out))
+		in_place = lend_packets(out, most, &loan);
+	burst.pieces = in_place ? loan.pieces : NULL;
+	burst.tickets = in_place ? loan.region->tickets : NULL;
 	burst.sender = sender_of(qp, out);
-	/* The response to an RC request reaps the ring. Where none comes, the watchdog does. */
-	burst.interrupt = !out->wqe || qp->transport != IB_OPCODE_RC;
+	/*
+	 * UC and UD send only WQEs, and need the interrupt for a completion. On RC the peer's
+	 * next packet reaps the ring. Where none comes, the watchdog does.
+	 */
+	burst.interrupt = qp->transport != IB_OPCODE_RC && (out->wqe->flags & IB_SEND_SIGNALED);
 
-	/* Copying a few bytes is cheaper than mapping them. */
-	if (!out->data && out->frame.payload_bytes > IPATH_MAX_PIO_PAYLOAD) {
-		most = gather_packets(out, most, &gather);
-		if (most) {
-			burst.pieces = gather.pieces;
-			burst.tickets = gather.region->tickets;
-		}
-	}
-
-	slots = ipath_sdma_begin(qp->dev->chip, out->port->index, &burst, most ?: 1);
+	/* A packet that has to be copied goes alone: the next may be in place again. */
+	slots = ipath_sdma_begin(qp->dev->chip, out->port->index, &burst, in_place ?: 1);
 	if (slots > 0)
 		step = queue_burst(qp, out, &burst, slots);
 	else
 		step = slots == -EBUSY ? IPATH_BLOCKED : drop_packet(out);
-	ipath_region_release(&gather.region);
+	ipath_loan_end(&loan);
 
 	qp->tx.way_out.left -= out->sent;
 	if (step == IPATH_BLOCKED)
@@ -305,7 +375,7 @@ enum ipath_step ipath_egress(struct ipath_qp *qp, struct ipath_outgoing *out)
 {
 	enum ipath_step step = route_packet(qp, out);
 
-	/* The send loop takes one more for the step. */
+	/* send_slice() takes the step's first packet off the slice. */
 	if (out->sent)
 		qp->tx.slice -= out->sent - 1;
 	/* A fast-registered region may have become valid again meanwhile. */
@@ -315,13 +385,19 @@ enum ipath_step ipath_egress(struct ipath_qp *qp, struct ipath_outgoing *out)
 	return step;
 }
 
-/* For a receive context, which takes no lock on the way. Returns false if the ACK must wait. */
+/*
+ * Sends an ACK, a CNP or a small response from a receive context, which takes no lock on
+ * the way to the wire. Returns false if the packet cannot go at once.
+ */
 bool ipath_egress_at_once(struct ipath_rx *rx, struct ipath_outgoing *out)
 {
 	if (ipath_port_has_lid(out->port, be16_to_cpu(lrh_of(out)->dlid)))
-		return queue_copy(out, IPATH_QUEUED_ACK) == IPATH_STEPPED;
+		return queue_copy(out, IPATH_QUEUED_ANSWER) == IPATH_STEPPED;
 
-	if (!link_takes(out, false) || !ipath_pio_send_reserved(rx->context, &out->frame))
+	if (!link_takes(out, false) ||
+	    (out->frame.payload_bytes &&
+	     (ipath_congestion_on(out->port, sl_of(out)) || !fill_frame(out))) ||
+	    !ipath_pio_send_reserved(rx->context, &out->frame))
 		return false;
 	count_pio(out);
 	return true;

@@ -16,8 +16,8 @@
 #define HALF_BITS	12
 #define ROUNDS		8
 
-/* Takes one piece of contiguous memory. Returns false to end the walk. */
-typedef bool (*visit_fn)(void *state, struct ipath_mr *mr, void *memory, u32 length);
+/* Takes contiguous memory in the region's @page. Returns false to end the walk. */
+typedef bool (*visit_fn)(void *state, struct ipath_mr *mr, u64 page, void *memory, u32 length);
 
 static int compare_index(struct rhashtable_compare_arg *arg, const void *region)
 {
@@ -98,7 +98,8 @@ void ipath_key_remove(struct ipath_device *dev, struct ipath_mr *mr)
 	if (!refcount_dec_and_test(&mr->users))
 		wait_for_completion(&mr->unused);
 	for (i = 0; i < dev->info.ports; i++)
-		ipath_sdma_recall(dev->chip, mr->tickets[i]);
+		if (!ipath_sdma_recall(dev->chip, mr->tickets[i]))
+			ipath_sdma_await_withdrawal(dev->chip, mr->tickets[i]);
 }
 
 static struct ipath_mr *hold_region(struct ipath_device *dev, struct ipath_mr **held, u32 index)
@@ -143,24 +144,23 @@ static __always_inline enum ipath_fault check_region(const struct ipath_mr *mr, 
 static __always_inline bool visit_region(struct ipath_mr *mr, u64 address, u32 length,
 					 visit_fn visit, void *state)
 {
-	u64 page_size = BIT_ULL(mr->page_shift), position;
+	u64 page_size = BIT_ULL(mr->page_shift), position = address - mr->iova + mr->offset;
+	u64 page = position >> mr->page_shift, within = position & (page_size - 1);
 
 	if (mr->kind == IPATH_MR_DMA)
-		return visit(state, mr, (void *)(uintptr_t)address, length);
+		return visit(state, mr, 0, (void *)(uintptr_t)address, length);
 
-	for (position = address - mr->iova + mr->offset; length;) {
-		u64 within = position & (page_size - 1);
+	for (; length; page++, within = 0) {
 		u32 piece = min_t(u64, length, page_size - within);
 
-		if (!visit(state, mr, mr->pages[position >> mr->page_shift] + within, piece))
+		if (!visit(state, mr, page, mr->pages[page] + within, piece))
 			return false;
-		position += piece;
 		length -= piece;
 	}
 	return true;
 }
 
-/* Only an atomic's visit can find a fault. A gather's ends the walk too, but reports none. */
+/* A visit that ends the walk counts as a misaligned atomic. A loan ignores the result. */
 static __always_inline enum ipath_fault walk_region(const struct ipath_span *span,
 						    struct ipath_mr *mr, const struct ib_sge *piece,
 						    visit_fn visit, void *state)
@@ -226,7 +226,8 @@ enum ipath_fault ipath_span_check(const struct ipath_span *span, u32 length)
 	return walk_span(span, length, NULL, NULL);
 }
 
-static __always_inline bool read_piece(void *state, struct ipath_mr *mr, void *memory, u32 length)
+static __always_inline bool read_piece(void *state, struct ipath_mr *mr, u64 page, void *memory,
+				       u32 length)
 {
 	void **to = state;
 
@@ -240,51 +241,77 @@ enum ipath_fault ipath_span_read(const struct ipath_span *span, void *to, u32 le
 	return walk_span(span, length, read_piece, &to);
 }
 
-static __always_inline bool write_piece(void *state, struct ipath_mr *mr, void *memory, u32 length)
+/* What is left of one piece, and the pieces after it. */
+struct write_source {
+	const u8 *memory;
+	u32 bytes;
+	const struct ipath_piece *next;
+};
+
+static __always_inline bool write_piece(void *state, struct ipath_mr *mr, u64 page, void *memory,
+					u32 length)
 {
-	const u8 **from = state;
+	struct write_source *from = state;
 	u8 *to = memory;
 
-	memcpy(to, *from, length - 1);
+	while (unlikely(length > from->bytes)) {
+		memcpy(to, from->memory, from->bytes);
+		to += from->bytes;
+		length -= from->bytes;
+		from->memory = from->next->memory;
+		from->bytes = from->next++->bytes;
+	}
+	memcpy(to, from->memory, length - 1);
 	/* Pairs with the read barrier of a program that polls on the last byte. */
 	smp_wmb();
-	WRITE_ONCE(to[length - 1], (*from)[length - 1]);
-	*from += length;
+	WRITE_ONCE(to[length - 1], from->memory[length - 1]);
+	from->memory += length;
+	from->bytes -= length;
 	return true;
 }
 
-enum ipath_fault ipath_span_write(const struct ipath_span *span, const void *from, u32 length)
+/* @from has as many pieces as @length takes. */
+enum ipath_fault ipath_span_write(const struct ipath_span *span, const struct ipath_piece *from,
+				  u32 length)
 {
-	return walk_span(span, length, write_piece, &from);
+	struct write_source source = { from->memory, from->bytes, from + 1 };
+
+	return walk_span(span, length, write_piece, &source);
 }
 
-static __always_inline bool gather_piece(void *state, struct ipath_mr *mr, void *memory, u32 length)
+static __always_inline bool lend_piece(void *state, struct ipath_mr *mr, u64 page, void *memory,
+				       u32 length)
 {
-	struct ipath_gather *gather = state;
+	dma_addr_t address = DMA_MAPPING_ERROR;
+	struct ipath_loan *loan = state;
 
-	/* An invalidation comes in an interrupt, and cannot wait for the chip. */
-	if (mr->kind == IPATH_MR_FAST || gather->count == ARRAY_SIZE(gather->pieces))
+	if (loan->count == ARRAY_SIZE(loan->pieces) ||
+	    (mr->kind == IPATH_MR_DMA && !virt_addr_valid(memory)))
 		return false;
-	if (mr->kind == IPATH_MR_DMA && !virt_addr_valid(memory))
-		return false;
-	if (gather->region != mr) {
-		if (gather->region)
+	if (loan->region != mr) {
+		if (loan->region || mr->recalled)
 			return false;
-		gather->region = mr;
+		loan->region = mr;
 		refcount_inc(&mr->users);
+		/* Under its lock, so an invalidation either comes first or sees this. */
+		if (mr->kind == IPATH_MR_FAST)
+			atomic_inc(&mr->loans);
 	}
-	gather->pieces[gather->count++] = (struct ipath_piece){ memory, length };
-	gather->bytes += length;
+	if (mr->bus_pages)
+		address = mr->bus_base + ((dma_addr_t)mr->bus_pages[page] << PAGE_SHIFT) +
+			  offset_in_page(memory);
+	loan->pieces[loan->count++] = (struct ipath_piece){ memory, length, address };
+	loan->bytes += length;
 	return true;
 }
 
-/* Finds up to @length bytes that may be read in place. The caller releases @gather->region. */
-void ipath_span_gather(const struct ipath_span *span, u32 length, struct ipath_gather *gather)
+/* Lends as many of @length bytes as can be read in place, perhaps none. */
+void ipath_span_lend(const struct ipath_span *span, u32 length, struct ipath_loan *loan)
 {
-	gather->region = NULL;
-	gather->bytes = 0;
-	gather->count = 0;
-	walk_span(span, length, gather_piece, gather);
+	loan->region = NULL;
+	loan->bytes = 0;
+	loan->count = 0;
+	walk_span(span, length, lend_piece, loan);
 }
 
 struct atomic_request {
@@ -294,7 +321,7 @@ struct atomic_request {
 	u64 old;
 };
 
-static bool atomic_piece(void *state, struct ipath_mr *mr, void *memory, u32 length)
+static bool atomic_piece(void *state, struct ipath_mr *mr, u64 page, void *memory, u32 length)
 {
 	struct atomic_request *request = state;
 
@@ -340,11 +367,27 @@ enum ipath_fault ipath_key_register(const struct ib_pd *pd, struct ipath_mr **he
 	mr->access = access;
 	mr->iova = iova;
 	mr->valid = true;
+	WRITE_ONCE(mr->recalled, false);
 	write_unlock_irqrestore(&mr->lock, flags);
 	return IPATH_NO_FAULT;
 }
 
+/* Whether the chip reads none of the region in place. If it does, that ends soon on any link. */
+static bool recall_region(const struct ipath_mr *mr)
+{
+	struct ipath_device *dev = to_ipath(mr->pd->device);
+	/* Pairs with the release in ipath_loan_end(). */
+	bool recalled = !atomic_read_acquire(&mr->loans);
+	unsigned int i;
+
+	for (i = 0; i < dev->info.ports; i++)
+		recalled &= ipath_sdma_recall(dev->chip, READ_ONCE(mr->tickets[i]));
+	return recalled;
+}
+
 /*
+ * Returns IPATH_BUSY, and leaves the region valid, while the chip still reads it.
+ *
  * Users change the key's low byte and map new pages before their invalidation
  * has run, so any key of a region that is not valid is accepted.
  */
@@ -361,7 +404,20 @@ enum ipath_fault ipath_key_invalidate(const struct ib_pd *pd, struct ipath_mr **
 	if (mr->valid && mr->key != key)
 		fault = IPATH_FAULT_KEY_UNKNOWN;
 	else
-		mr->valid = false;
+		WRITE_ONCE(mr->recalled, true);
 	write_unlock_irqrestore(&mr->lock, flags);
-	return fault;
+	if (fault || !recall_region(mr))
+		return fault ?: IPATH_BUSY;
+
+	write_lock_irqsave(&mr->lock, flags);
+	mr->valid = false;
+	write_unlock_irqrestore(&mr->lock, flags);
+	return IPATH_NO_FAULT;
+}
+
+/* Whether an invalidation that has found the region busy would do so again. */
+bool ipath_key_is_read(const struct ib_pd *pd, struct ipath_mr **held, u32 key)
+{
+	return !find_fast_region(pd, held, key) && READ_ONCE((*held)->recalled) &&
+	       !recall_region(*held);
 }

@@ -28,12 +28,14 @@ struct ipath_mr {
 	/* The table's reference, and one for each batch or turn that is using the region. */
 	refcount_t users;
 	struct completion unused;
-	/* The newest packet that each port reads from here in place; under that ring's lock. */
+	/* The newest packet that each port reads from here in place; set under that ring's lock. */
 	u64 tickets[IPATH_MAX_PORTS];
+	atomic_t loans;		/* of a fast region, that have not ended */
 
 	/* For the rest of a fast region. Other regions never change. */
 	rwlock_t lock;
 	bool valid;
+	bool recalled;		/* an invalidation has begun, so nothing more is lent */
 	u8 page_shift;
 	u32 key;
 	int access;
@@ -41,6 +43,8 @@ struct ipath_mr {
 	u64 iova;
 	u64 length;
 	void **pages;
+	u32 *bus_pages;		/* their DMA addresses, in pages from @bus_base; or NULL */
+	dma_addr_t bus_base;
 	unsigned long page_count;
 
 	u32 max_pages;
@@ -66,8 +70,11 @@ struct ipath_span {
 	int access;		/* the rights that the regions must grant */
 };
 
-/* Where the payloads of a run of packets lie in one region, to which this has a reference. */
-struct ipath_gather {
+/*
+ * The payloads of a run of packets, which are to be read where they lie in one region.
+ * Deregistration and invalidation wait until the loan has ended.
+ */
+struct ipath_loan {
 	struct ipath_mr *region;
 	u32 bytes;
 	unsigned int count;
@@ -86,18 +93,28 @@ static inline void ipath_region_release(struct ipath_mr **held)
 		complete(&mr->unused);
 }
 
+static inline void ipath_loan_end(struct ipath_loan *loan)
+{
+	/* Pairs with the acquire in recall_region(), which then sees the tickets. */
+	if (loan->region && loan->region->kind == IPATH_MR_FAST)
+		atomic_dec_return_release(&loan->region->loans);
+	ipath_region_release(&loan->region);
+}
+
 int ipath_keys_init(struct ipath_key_table *table);
 void ipath_keys_destroy(struct ipath_key_table *table);
 int ipath_key_add(struct ipath_device *dev, struct ipath_mr *mr);
 void ipath_key_remove(struct ipath_device *dev, struct ipath_mr *mr);
 enum ipath_fault ipath_span_check(const struct ipath_span *span, u32 length);
 enum ipath_fault ipath_span_read(const struct ipath_span *span, void *to, u32 length);
-enum ipath_fault ipath_span_write(const struct ipath_span *span, const void *from, u32 length);
-void ipath_span_gather(const struct ipath_span *span, u32 length, struct ipath_gather *gather);
+enum ipath_fault ipath_span_write(const struct ipath_span *span, const struct ipath_piece *from,
+				  u32 length);
+void ipath_span_lend(const struct ipath_span *span, u32 length, struct ipath_loan *loan);
 enum ipath_fault ipath_span_atomic(const struct ipath_span *span, bool add, u64 operand,
 				   u64 compare, u64 *old);
 enum ipath_fault ipath_key_register(const struct ib_pd *pd, struct ipath_mr **held, u32 key,
 				    int access, u64 iova);
 enum ipath_fault ipath_key_invalidate(const struct ib_pd *pd, struct ipath_mr **held, u32 key);
+bool ipath_key_is_read(const struct ib_pd *pd, struct ipath_mr **held, u32 key);
 
 #endif

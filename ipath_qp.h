@@ -32,7 +32,8 @@ void ipath_qp_migrate(struct ipath_qp *qp);
 
 /* ipath_rq.c */
 bool ipath_receive_take(struct ipath_qp *qp);
-enum ipath_fault ipath_receive_write(struct ipath_qp *qp, u32 offset, const void *data, u32 length);
+enum ipath_fault ipath_receive_write(struct ipath_qp *qp, u32 offset,
+				     const struct ipath_piece *data, u32 length);
 bool ipath_receive_complete(struct ipath_qp *qp, struct ib_wc *wc,
 			    const struct ipath_packet *packet);
 void ipath_receive_fail(struct ipath_qp *qp, enum ib_wc_status status, enum ipath_fault fault);

@@ -29,17 +29,17 @@ void ipath_rc_receive(struct ipath_qp *qp, const struct ipath_packet *packet)
  */
 enum ipath_step ipath_rc_send(struct ipath_qp *qp)
 {
-	bool responds = ipath_responder_has_work(qp), requester_first = qp->tx.responded_last;
+	bool responds = ipath_responder_has_work(qp), requester_first = qp->tx.requesters_turn;
 
-	qp->tx.responded_last = false;
+	qp->tx.requesters_turn = false;
 	if (!responds)
 		return ipath_requester_send(qp);
 	if (requester_first && ipath_requester_send(qp) == IPATH_STEPPED)
 		return IPATH_STEPPED;
 	if (ipath_responder_send(qp) == IPATH_STEPPED) {
-		qp->tx.responded_last = true;
+		qp->tx.requesters_turn = true;
 		return IPATH_STEPPED;
 	}
-	qp->tx.responded_last = requester_first;
+	qp->tx.requesters_turn = requester_first;
 	return requester_first ? IPATH_IDLE : ipath_requester_send(qp);
 }

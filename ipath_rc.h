@@ -10,8 +10,8 @@
 /* Besides a message's last packet, one in this many asks for an ACK. */
 #define IPATH_ACK_INTERVAL	16
 
-/* The end of the run of @step packets, a power of two, that has the WQE's packet @index. */
-static inline u32 ipath_wqe_run_end(const struct ipath_wqe *wqe, u32 index, u32 step)
+/* The end of the part of @step packets, a power of two, that has the WQE's packet @index. */
+static inline u32 ipath_wqe_part_end(const struct ipath_wqe *wqe, u32 index, u32 step)
 {
 	return min(wqe->packets, round_up(index + 1, step));
 }
@@ -55,6 +55,7 @@ void ipath_responder_receive(struct ipath_qp *qp, const struct ipath_packet *pac
 /* ipath_rc_response.c */
 bool ipath_responder_is_idle(struct ipath_qp *qp);
 enum ipath_step ipath_responder_send(struct ipath_qp *qp);
+void ipath_response_publish(struct ipath_qp *qp, struct ipath_response *response);
 void ipath_response_repeat(struct ipath_qp *qp, u32 counter, u32 first, u32 end);
 void ipath_responses_withdraw(struct ipath_qp *qp);
 

@@ -34,7 +34,7 @@ static void build_ack(struct ipath_outgoing *out, const struct ipath_qp *qp, u64
 			   qp->attr.remote_qpn | (ack & ACK_BECN ? BTH_BECN : 0),
 			   FIELD_GET(ACK_PSN, ack));
 	ipath_append_word(out, cpu_to_be32(FIELD_GET(ACK_AETH, ack)));
-	ipath_packet_end(out, 0);
+	ipath_packet_set_length(out, 0);
 }
 
 /* The AETH of an ACK. An SRQ's receives are nobody's to promise. */

@@ -278,19 +278,19 @@ static bool place_response(struct ipath_qp *qp, const struct ipath_wqe *wqe,
 {
 	u32 index = qp->tx.unacked_psn - wqe->psn, offset = index << qp->attr.mtu_shift;
 	struct ipath_span span = ipath_wqe_span(qp, wqe, offset, IB_ACCESS_LOCAL_WRITE);
+	u32 left = ipath_wqe_part_end(wqe, index, IPATH_READ_PART) - index;
 	bool atomic = packet->op->kind == IPATH_ATOMIC_RESPONSE;
-	bool last = index + 1 == ipath_wqe_run_end(wqe, index, IPATH_READ_PART);
 	enum ipath_fault fault;
 	u64 result;
 
 	if (wqe->kind != (atomic ? IPATH_ATOMIC : IPATH_READ) ||
-	    last != !!(packet->op->flags & OP_LAST)) {
+	    (packet->op->flags & OP_LAST ? packet->count != left : packet->count >= left)) {
 		ipath_sq_fail(qp, IB_WC_BAD_RESP_ERR, IPATH_FAULT_BAD_RESPONSE);
 		return false;
 	}
 
 	if (!atomic &&
-	    packet->length != min_t(u32, wqe->length - offset, BIT(qp->attr.mtu_shift))) {
+	    packet->length != min(wqe->length - offset, packet->count << qp->attr.mtu_shift)) {
 		ipath_sq_fail(qp, IB_WC_LOC_LEN_ERR, IPATH_FAULT_BAD_RESPONSE);
 		return false;
 	}
@@ -298,7 +298,8 @@ static bool place_response(struct ipath_qp *qp, const struct ipath_wqe *wqe,
 	span.held = &qp->owner->region;
 	if (atomic) {
 		result = get_unaligned_be64(packet->extra + sizeof(__be32));
-		fault = ipath_span_write(&span, &result, sizeof(result));
+		fault = ipath_span_write(&span, &(struct ipath_piece){ &result, sizeof(result) },
+					 sizeof(result));
 	} else {
 		fault = ipath_span_write(&span, packet->payload, packet->length);
 	}
@@ -324,13 +325,14 @@ static void receive_response(struct ipath_qp *qp, const struct ipath_packet *pac
 	if (!place_response(qp, wqe, packet))
 		return;
 
-	progress_to(qp, psn + 1);
+	psn += packet->count;
+	progress_to(qp, psn);
 	if (packet->op->flags & OP_LAST) {
 		qp->tx.reads--;
-		if (psn + 1 == wqe->psn + wqe->packets)
+		if (psn == wqe->psn + wqe->packets)
 			finish_wqe(qp, wqe);
 		/* Local WQEs behind it were waiting only for their turn. */
-		acknowledge_psn(qp, psn + 1);
+		acknowledge_psn(qp, psn);
 		take_credits(qp, aeth);
 	}
 }
@@ -362,8 +364,11 @@ void ipath_completer_receive(struct ipath_qp *qp, const struct ipath_packet *pac
 		retry_once(qp);
 	}
 
-	if ((packet->op->flags & OP_LAST) || !(psn % IPATH_TIME_SLICE))
-		ipath_peer_settle(qp);
+	/* Most Middles of a response finish no WQE, and make no room that is worth using. */
+	if (ipath_packet_is_middle(packet) && !qp->tx.restarted &&
+	    psn % IPATH_TIME_SLICE + packet->count < IPATH_TIME_SLICE)
+		return;
+	ipath_peer_settle(qp);
 	ipath_requester_end_coalescing(qp);
 	/* Requests ask the engine for no interrupt. */
 	ipath_sdma_poll(qp->dev->chip, qp->tx.ticket);

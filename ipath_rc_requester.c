@@ -12,6 +12,8 @@
 /* WQEs and SGEs that an invalidation looks through. */
 #define KEY_SEARCH	256
 
+#define LONGEST_STREAK	(4 * IPATH_STREAM)
+
 /* Whether an unacknowledged WQE needs @key, to be sent again. With too many to search, yes. */
 static bool key_in_use(const struct ipath_qp *qp, u32 key)
 {
@@ -73,6 +75,7 @@ static enum ipath_step send_rd_atomic(struct ipath_qp *qp, struct ipath_wqe *wqe
 	ipath_packet_begin(&out, qp, ipath_qp_path(qp), operation, qp->attr.remote_qpn,
 			   (qp->tx.psn & IPATH_PSN_MASK) | BTH_ACK_REQ);
 	out.wqe = wqe;
+	out.backlog = ipath_sq_has_backlog(qp);
 
 	if (wqe->kind == IPATH_ATOMIC) {
 		struct ib_atomic_eth *eth = ipath_append(&out, sizeof(*eth));
@@ -86,7 +89,7 @@ static enum ipath_step send_rd_atomic(struct ipath_qp *qp, struct ipath_wqe *wqe
 				  min(wqe->length - offset, packets << qp->attr.mtu_shift));
 	}
 
-	ipath_packet_end(&out, 0);
+	ipath_packet_set_length(&out, 0);
 	step = ipath_egress(qp, &out);
 	if (step == IPATH_STEPPED)
 		qp->tx.psn += packets;
@@ -111,7 +114,7 @@ static enum ipath_step send_packets(struct ipath_qp *qp, struct ipath_wqe *wqe)
 	u32 in_flight = qp->tx.psn - qp->tx.unacked_psn, index = qp->tx.psn - wqe->psn;
 	bool rd_atomic = ipath_wqe_is_rd_atomic(wqe);
 	bool new_part = rd_atomic && index && qp->tx.psn == qp->tx.sent_psn;
-	u32 run = ipath_wqe_run_end(wqe, index, rd_atomic ? IPATH_READ_PART : IPATH_ACK_INTERVAL) -
+	u32 run = ipath_wqe_part_end(wqe, index, rd_atomic ? IPATH_READ_PART : IPATH_ACK_INTERVAL) -
 		  index;
 	enum ipath_step step;
 
@@ -166,7 +169,7 @@ enum ipath_step ipath_requester_send(struct ipath_qp *qp)
 			return IPATH_IDLE;
 		fault = ipath_sq_start(qp, wqe);
 		if (fault)
-			return fail_in_turn(qp, fault);
+			return fault == IPATH_BUSY ? IPATH_IDLE : fail_in_turn(qp, fault);
 		qp->tx.reads += ipath_wqe_is_rd_atomic(wqe);
 		qp->tx.credits_used += ipath_wqe_needs_receive(wqe);
 	}
@@ -194,6 +197,12 @@ enum ipath_step ipath_requester_send(struct ipath_qp *qp)
 	return IPATH_STEPPED;
 }
 
+/* A long stream outlasts a few gaps. */
+static void note_gap_in_stream(struct ipath_qp *qp)
+{
+	qp->tx.streak -= qp->tx.streak < IPATH_STREAM ? qp->tx.streak : IPATH_STREAM / 2;
+}
+
 /*
  * Whether the WQE that has just been posted should wait for others, so that
  * they share a doorbell, an interrupt and an ACK. That is for small ones in a
@@ -206,8 +215,8 @@ bool ipath_requester_coalesces(struct ipath_qp *qp, bool chained)
 	const struct ipath_wqe *wqe = ipath_wqe(qp, qp->tx.posted - 1);
 
 	if (qp->tx.sent_psn == qp->tx.unacked_psn)
-		qp->tx.streak = 0;
-	else if (qp->tx.streak < IPATH_STREAM)
+		note_gap_in_stream(qp);
+	else if (qp->tx.streak < LONGEST_STREAK)
 		qp->tx.streak++;
 
 	if (qp->tx.streak < IPATH_STREAM || chained || qp->state != IB_QPS_RTS ||
@@ -223,10 +232,10 @@ bool ipath_requester_coalesces(struct ipath_qp *qp, bool chained)
 	return true;
 }
 
-/* A response has come. If just one WQE has waited for it, this is no stream after all. */
+/* A response has come. If just one WQE has waited for it, waiting has gained nothing. */
 void ipath_requester_end_coalescing(struct ipath_qp *qp)
 {
 	if (qp->tx.coalescing && qp->tx.posted - qp->tx.sending == 1)
-		qp->tx.streak = 0;
+		note_gap_in_stream(qp);
 	qp->tx.coalescing = false;
 }

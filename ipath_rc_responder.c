@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * The RC responder: executes requests, in the receive context that owns the QP.
- * A request that is in order takes no lock of the QP's. Only a fatal error and
- * a repeated READ or atomic take tx.lock.
+ * A request that is in order takes no lock of the QP's. Only a fatal error, a repeated
+ * READ or atomic, and an invalidation that must wait take tx.lock.
  */
 #include "ipath_rc.h"
 #include "trace/trace.h"
@@ -12,6 +12,16 @@ static void queue_nak(struct ipath_qp *qp, u8 syndrome)
 	qp->rx.nak_sent = true;
 	ipath_ack_queue(qp, qp->rx.psn,
 			FIELD_PREP(AETH_SYNDROME, syndrome) | (qp->rx.msn & AETH_MSN));
+}
+
+/* Has the requester send again from rx.psn. One NAK is enough for all that is on its way. */
+static void ask_again(struct ipath_qp *qp, const struct ipath_packet *packet)
+{
+	ipath_count(packet->port,
+		    qp->rx.nak_sent ? IPATH_DROPPED_PACKETS : IPATH_SEQUENCE_NAKS_SENT);
+	WRITE_ONCE(qp->rx.sequence_naks, qp->rx.sequence_naks + !qp->rx.nak_sent);
+	if (!qp->rx.nak_sent)
+		queue_nak(qp, IB_NAK_PSN_ERROR);
 }
 
 static void not_ready(struct ipath_qp *qp, const struct ipath_packet *packet)
@@ -31,7 +41,7 @@ static void refuse_request(struct ipath_qp *qp, u8 syndrome, enum ib_wc_status s
 
 	scoped_guard(spinlock_irqsave, &qp->tx.lock) {
 		ipath_qp_note_error(qp, status);
-		qp->tx.last_responses = true;
+		qp->tx.responds_in_error = true;
 		had_failed = qp->state == IB_QPS_ERR;
 		ipath_qp_fail(qp, fault);
 	}
@@ -62,7 +72,24 @@ static void accept_data(struct ipath_qp *qp, const struct ipath_packet *packet)
 		refuse_request(qp, IB_NAK_REMOTE_OPERATIONAL_ERROR, IB_WC_GENERAL_ERR,
 			       IPATH_FAULT_CQ_OVERFLOW);
 	else if ((be32_to_cpu(packet->bth->psn) & BTH_ACK_REQ) || qp->rx.congested)
-		ipath_ack_queue(qp, packet->psn, ipath_ack_aeth(qp));
+		ipath_ack_queue(qp, qp->rx.psn - 1, ipath_ack_aeth(qp));
+}
+
+/* The owner cannot wait for the chip. It asks for the packet again once the region is free. */
+static void execute_invalidate(struct ipath_qp *qp, const struct ipath_packet *packet)
+{
+	u32 key = be32_to_cpu(ipath_packet_last_word(packet));
+	enum ipath_fault fault = ipath_key_invalidate(qp->ibqp.pd, &qp->owner->region, key);
+
+	if (fault == IPATH_BUSY) {
+		scoped_guard(spinlock_irqsave, &qp->tx.lock)
+			WRITE_ONCE(qp->tx.busy_key, key);
+		ask_again(qp, packet);
+	} else if (fault) {
+		refuse_invalid(qp, fault);
+	} else {
+		accept_data(qp, packet);
+	}
 }
 
 static void execute_send(struct ipath_qp *qp, const struct ipath_packet *packet)
@@ -85,10 +112,7 @@ static void execute_send(struct ipath_qp *qp, const struct ipath_packet *packet)
 	}
 
 	if (packet->op->flags & OP_INVALIDATE)
-		fault = ipath_key_invalidate(qp->ibqp.pd, &qp->owner->region,
-					     be32_to_cpu(ipath_packet_last_word(packet)));
-	if (fault)
-		refuse_invalid(qp, fault);
+		execute_invalidate(qp, packet);
 	else
 		accept_data(qp, packet);
 }
@@ -117,7 +141,7 @@ static struct ipath_response *new_response(struct ipath_qp *qp, const struct ipa
 	/* A Mellanox requester rounds its depth up to a power of two. */
 	u32 most = qp->attr.max_dest_rd_atomic, depth = most ? roundup_pow_of_two(most) : 0;
 
-	if (qp->rx.responses - READ_ONCE(qp->tx.responded) >= depth) {
+	if (qp->rx.responses - READ_ONCE(qp->tx.responses_sent) >= depth) {
 		refuse_invalid(qp, IPATH_FAULT_RD_ATOMIC_DEPTH);
 		return NULL;
 	}
@@ -138,13 +162,9 @@ static void publish_response(struct ipath_qp *qp, struct ipath_response *entry,
 	entry->packets = ipath_packet_count(response->source.length, qp->attr.mtu_shift);
 	entry->aeth = ipath_ack_aeth(qp);
 	entry->end = response->source.length;
-	entry->pending = true;
 	entry->ack_first = ipath_ack_cancel(qp);
 	qp->rx.psn = (qp->rx.psn + entry->packets) & IPATH_PSN_MASK;
-
-	/* Pairs with the acquire in ipath_responder_send(). */
-	smp_store_release(&qp->rx.responses, qp->rx.responses + 1);
-	ipath_send_schedule(qp);
+	ipath_response_publish(qp, entry);
 }
 
 static void execute_read(struct ipath_qp *qp, const struct ipath_packet *packet)
@@ -266,12 +286,7 @@ void ipath_responder_receive(struct ipath_qp *qp, const struct ipath_packet *pac
 		return;
 	}
 	if (order > 0 || ipath_packet_lacks_payload(packet)) {
-		/* One NAK for a gap: the rest of the stream is on its way already. */
-		ipath_count(packet->port,
-			    qp->rx.nak_sent ? IPATH_DROPPED_PACKETS : IPATH_SEQUENCE_NAKS_SENT);
-		WRITE_ONCE(qp->rx.sequence_naks, qp->rx.sequence_naks + !qp->rx.nak_sent);
-		if (!qp->rx.nak_sent)
-			queue_nak(qp, IB_NAK_PSN_ERROR);
+		ask_again(qp, packet);
 		return;
 	}
 

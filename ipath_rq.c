@@ -61,7 +61,8 @@ bool ipath_receive_take(struct ipath_qp *qp)
 	return qp->rx.has_receive;
 }
 
-enum ipath_fault ipath_receive_write(struct ipath_qp *qp, u32 offset, const void *data, u32 length)
+enum ipath_fault ipath_receive_write(struct ipath_qp *qp, u32 offset,
+				     const struct ipath_piece *data, u32 length)
 {
 	const struct ipath_receive *receive = &qp->rx.receive;
 	const struct ipath_span span = {

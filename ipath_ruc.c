@@ -5,7 +5,7 @@
  */
 #include "ipath_qp.h"
 
-/* Returns the counter of what is wrong with @packet on @path, or IPATH_STATS. */
+/* Returns the counter of what is wrong with @packet on @path, or IPATH_ADMITTED. */
 static enum ipath_stat check_path(const struct ipath_path *path, const struct ipath_packet *packet)
 {
 	const struct ipath_port *port = packet->port;
@@ -21,7 +21,7 @@ static enum ipath_stat check_path(const struct ipath_path *path, const struct ip
 	if (!ipath_pkeys_match(be16_to_cpu(packet->bth->pkey),
 			       READ_ONCE(port->pkeys[path->pkey_index])))
 		return IPATH_PKEY_VIOLATIONS;
-	return IPATH_STATS;
+	return IPATH_ADMITTED;
 }
 
 /* The packet may change the migration state, which the send side can change too. */
@@ -34,13 +34,13 @@ static enum ipath_stat check_migration(struct ipath_qp *qp, const struct ipath_p
 	spin_lock_irqsave(&qp->tx.lock, flags);
 	if (requested && qp->migration == IB_MIG_ARMED) {
 		fault = check_path(&qp->attr.paths[!qp->primary], packet);
-		if (fault == IPATH_STATS)
+		if (fault == IPATH_ADMITTED)
 			ipath_qp_migrate(qp);
 		else
 			ipath_qp_event(qp, IB_EVENT_PATH_MIG_ERR);
 	} else {
 		fault = check_path(ipath_qp_path(qp), packet);
-		if (fault == IPATH_STATS && !requested && qp->migration == IB_MIG_REARM)
+		if (fault == IPATH_ADMITTED && !requested && qp->migration == IB_MIG_REARM)
 			WRITE_ONCE(qp->migration, IB_MIG_ARMED);
 	}
 	spin_unlock_irqrestore(&qp->tx.lock, flags);
@@ -57,7 +57,7 @@ bool ipath_connected_check(struct ipath_qp *qp, const struct ipath_packet *packe
 		fault = check_migration(qp, packet, requested);
 	else
 		fault = check_path(ipath_qp_path(qp), packet);
-	if (fault != IPATH_STATS) {
+	if (fault != IPATH_ADMITTED) {
 		ipath_refuse_packet(qp, packet, fault);
 		return false;
 	}
@@ -76,7 +76,7 @@ bool ipath_connected_check(struct ipath_qp *qp, const struct ipath_packet *packe
 bool ipath_connected_in_sequence(const struct ipath_qp *qp, const struct ipath_packet *packet)
 {
 	const struct ipath_opcode *op = packet->op;
-	u32 mtu = BIT(qp->attr.mtu_shift);
+	u32 full = packet->count << qp->attr.mtu_shift;
 
 	if (op->kind == IPATH_NOTHING ||
 	    qp->rx.kind != (op->flags & OP_FIRST ? IPATH_NOTHING : op->kind))
@@ -84,8 +84,9 @@ bool ipath_connected_in_sequence(const struct ipath_qp *qp, const struct ipath_p
 	if (op->kind == IPATH_READ || op->kind == IPATH_ATOMIC)
 		return !packet->length;
 	if (!(op->flags & OP_LAST))
-		return packet->length == mtu;
-	return packet->length <= mtu && (packet->length || (op->flags & OP_FIRST));
+		return packet->length == full;
+	return ipath_packet_count(packet->length, qp->attr.mtu_shift) == packet->count &&
+	       (packet->length || (op->flags & OP_FIRST));
 }
 
 struct ib_sge ipath_reth_target(const struct ipath_packet *packet)
@@ -142,7 +143,7 @@ bool ipath_message_advance(struct ipath_qp *qp, const struct ipath_packet *packe
 		if (!ipath_receive_complete(qp, &wc, packet))
 			return false;
 	}
-	qp->rx.psn = (packet->psn + 1) & IPATH_PSN_MASK;
+	qp->rx.psn = (packet->psn + packet->count) & IPATH_PSN_MASK;
 	qp->rx.kind = last ? IPATH_NOTHING : op->kind;
 	qp->rx.offset = last ? 0 : length;
 	qp->rx.msn += last;

@@ -42,6 +42,20 @@ static inline struct ipath_span ipath_wqe_span(struct ipath_qp *qp, const struct
 	};
 }
 
+/* Whether a receive context may still read the QP's memory, for a packet in loopback. */
+static inline bool ipath_qp_has_lent(const struct ipath_qp *qp)
+{
+	/* Pairs with the decrement in ipath_queued_free(). */
+	return atomic_read_acquire(&qp->lent);
+}
+
+/* Whether so many WQEs are under way that sharing a doorbell matters more than latency. */
+static inline bool ipath_sq_has_backlog(const struct ipath_qp *qp)
+{
+	return qp->tx.posted - qp->tx.acked >= IPATH_STREAM ||
+	       (qp->tx.streak >= IPATH_STREAM && qp->tx.posted - qp->tx.sending > 1);
+}
+
 /* Whether the WQE at tx.sending exists, and may be worked on in this state. */
 static inline bool ipath_sq_has_work(const struct ipath_qp *qp)
 {
@@ -57,6 +71,7 @@ enum ipath_step ipath_egress(struct ipath_qp *qp, struct ipath_outgoing *out);
 void ipath_send_init_port(struct ipath_port *port);
 int ipath_send_init(struct ipath_qp *qp);
 void ipath_send_remind(struct ipath_qp *qp, unsigned long when);
+void ipath_send_soon(struct ipath_qp *qp);
 void ipath_send_run(struct ipath_qp *qp);
 void ipath_send_last_ack(struct ipath_qp *qp);
 void ipath_send_stop(struct ipath_qp *qp);

@@ -6,6 +6,9 @@
  */
 #include "ipath_rc.h"
 
+/* How soon to look again for what wakes nobody, such as the VL15 buffer or memory. */
+#define RETRY_US	50
+
 void ipath_send_schedule(struct ipath_qp *qp)
 {
 	tasklet_schedule(&qp->wakers->tasklet);
@@ -94,6 +97,8 @@ static void run_tasklet(struct tasklet_struct *tasklet)
 	scoped_guard(spinlock_irqsave, &qp->tx.lock) {
 		if (qp->tx.timing)
 			ipath_ack_timer_check(qp);
+		/* Responses ask the engine for no interrupt. */
+		ipath_sdma_poll(qp->dev->chip, qp->tx.response_ticket);
 		ipath_send_run(qp);
 	}
 }
@@ -117,6 +122,11 @@ void ipath_send_alarm(struct ipath_qp *qp, ktime_t when)
 	lockdep_assert_held(&qp->tx.lock);
 	if (!hrtimer_is_queued(alarm) || ktime_before(when, hrtimer_get_expires(alarm)))
 		hrtimer_start(alarm, when, HRTIMER_MODE_ABS);
+}
+
+void ipath_send_soon(struct ipath_qp *qp)
+{
+	ipath_send_alarm(qp, ktime_add_us(ktime_get(), RETRY_US));
 }
 
 static void forget_ticket(struct ipath_qp *qp)

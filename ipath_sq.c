@@ -32,7 +32,7 @@ static const u8 operations[][4] = {
 	},
 };
 
-/* Gives the next WQE its PSNs, or runs it if it is local. */
+/* Gives the next WQE its PSNs, or runs it if it is local. After IPATH_BUSY the loop runs again. */
 enum ipath_fault ipath_sq_start(struct ipath_qp *qp, struct ipath_wqe *wqe)
 {
 	bool rd_atomic = ipath_wqe_is_rd_atomic(wqe);
@@ -47,6 +47,8 @@ enum ipath_fault ipath_sq_start(struct ipath_qp *qp, struct ipath_wqe *wqe)
 		wqe->packets = 0;
 	} else if (wqe->opcode == IB_WR_LOCAL_INV) {
 		fault = ipath_key_invalidate(pd, &qp->tx.region, wqe->invalidate_key);
+		if (fault == IPATH_BUSY)
+			ipath_send_soon(qp);
 		wqe->packets = 0;
 	} else if (wqe->count && (rd_atomic || wqe->packets > 1)) {
 		/* The peer should see nothing of a request that cannot succeed. */
@@ -89,8 +91,7 @@ enum ipath_step ipath_sq_send(struct ipath_qp *qp, struct ipath_wqe *wqe, u32 pa
 
 	out.wqe = wqe;
 	out.packets = packets;
-	out.backlog = qp->tx.posted - qp->tx.acked >= IPATH_STREAM ||
-		      (qp->tx.streak == IPATH_STREAM && qp->tx.posted - qp->tx.sending > 1);
+	out.backlog = ipath_sq_has_backlog(qp);
 	out.span = ipath_wqe_span(qp, wqe, offset, 0);
 	if (wqe->flags & IB_SEND_INLINE)
 		out.data = wqe->sges;
@@ -103,10 +104,11 @@ enum ipath_step ipath_sq_send(struct ipath_qp *qp, struct ipath_wqe *wqe, u32 pa
 		.mtu_shift = qp->attr.mtu_shift,
 		.shared_bytes = out.frame.header_bytes,
 		.first = !offset,
+		.again = qp->tx.psn != qp->tx.sent_psn,
 		.solicited = (wqe->flags & IB_SEND_SOLICITED) && wqe->opcode != IB_WR_RDMA_WRITE,
 		.ack_req = qp->transport == IB_OPCODE_RC,
 	};
-	ipath_packet_end(&out, ipath_packet_cut(&out));
+	ipath_packet_set_length(&out, ipath_packet_build_next(&out, 1));
 
 	step = ipath_egress(qp, &out);
 	qp->tx.psn += out.sent;
@@ -181,12 +183,17 @@ static void flush_if_withdrawn(struct ipath_qp *qp, struct ipath_wqe *wqe)
 		wqe->status = IB_WC_WR_FLUSH_ERR;
 }
 
-/* If the chip may still read the WQE's pages, the loop runs again when that changes. */
-static bool chip_has_let_go(struct ipath_qp *qp, const struct ipath_wqe *wqe)
+/* Whether nobody reads the WQE's pages any more. If not, the loop runs again. */
+static bool may_complete(struct ipath_qp *qp, const struct ipath_wqe *wqe)
 {
 	struct ipath_chip *chip = qp->dev->chip;
 
-	if (ipath_sdma_has_let_go(chip, wqe->ticket))
+	/* Once a WQE is acknowledged its loans are duplicates, whose payload nobody reads. */
+	if (unlikely(wqe->status != IB_WC_SUCCESS && ipath_qp_has_lent(qp))) {
+		ipath_send_soon(qp);
+		return false;
+	}
+	if (!wqe->ticket || ipath_sdma_has_let_go(chip, wqe->ticket))
 		return true;
 	ipath_send_await_ticket(qp, wqe->ticket);
 	return qp->state == IB_QPS_ERR && ipath_sdma_is_dropped(chip, wqe->ticket);
@@ -214,7 +221,7 @@ void ipath_sq_complete(struct ipath_qp *qp)
 			ipath_send_schedule(qp);
 			return;
 		}
-		if (!chip_has_let_go(qp, wqe))
+		if (!may_complete(qp, wqe))
 			return;
 		if (qp->tx.withdrawn)
 			flush_if_withdrawn(qp, wqe);

@@ -57,6 +57,8 @@ enum ipath_step ipath_uc_send(struct ipath_qp *qp)
 		return IPATH_IDLE;
 	if (qp->tx.sending == qp->tx.started)
 		fault = ipath_sq_start(qp, wqe);
+	if (fault == IPATH_BUSY)
+		return IPATH_IDLE;
 
 	if (!fault && wqe->packets) {
 		u32 left = wqe->psn + wqe->packets - qp->tx.psn;

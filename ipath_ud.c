@@ -31,7 +31,7 @@ static int match_pkey(const struct ipath_qp *qp, const struct ipath_packet *pack
 	return found;
 }
 
-/* Returns the counter of what is wrong with @packet, or IPATH_STATS. */
+/* Returns the counter of what is wrong with @packet, or IPATH_ADMITTED. */
 static enum ipath_stat ud_check(const struct ipath_qp *qp, const struct ipath_packet *packet,
 				int pkey_index)
 {
@@ -44,7 +44,7 @@ static enum ipath_stat ud_check(const struct ipath_qp *qp, const struct ipath_pa
 		return IPATH_PKEY_VIOLATIONS;
 	if (qp->ibqp.qp_type != IB_QPT_SMI && be32_to_cpu(deth->qkey) != qp->attr.qkey)
 		return IPATH_QKEY_VIOLATIONS;
-	return qp->ibqp.qp_type == IB_QPT_UD ? IPATH_STATS : ipath_mad_screen(qp, packet);
+	return qp->ibqp.qp_type == IB_QPT_UD ? IPATH_ADMITTED : ipath_mad_screen(qp, packet);
 }
 
 /* To answer a MAD the core looks up its DGID, and knows none with the default prefix. */
@@ -54,7 +54,7 @@ static enum ipath_fault place_grh(struct ipath_qp *qp, const struct ipath_packet
 
 	if (qp->ibqp.qp_type != IB_QPT_UD)
 		grh.dgid.global.subnet_prefix = READ_ONCE(packet->port->gid_prefix);
-	return ipath_receive_write(qp, 0, &grh, sizeof(grh));
+	return ipath_receive_write(qp, 0, &(struct ipath_piece){ &grh, sizeof(grh) }, sizeof(grh));
 }
 
 /* A receive buffer always begins with room for a GRH. */
@@ -79,11 +79,11 @@ void ipath_ud_receive(struct ipath_qp *qp, const struct ipath_packet *packet)
 	enum ipath_fault placing;
 	struct ib_wc wc = {};
 
-	if (fault == IPATH_STATS && ipath_packet_is_marked(packet))
+	if (fault == IPATH_ADMITTED && ipath_packet_is_marked(packet))
 		ipath_congestion_notice(qp, packet);
-	if (fault == IPATH_STATS && !ipath_receive_take(qp))
+	if (fault == IPATH_ADMITTED && !ipath_receive_take(qp))
 		fault = IPATH_DROPPED_PACKETS;
-	if (fault != IPATH_STATS) {
+	if (fault != IPATH_ADMITTED) {
 		ipath_refuse_packet(qp, packet, fault);
 		return;
 	}

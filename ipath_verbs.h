@@ -175,7 +175,8 @@ struct ipath_response {
 
 	/* Under tx.lock from then on. */
 	bool pending;
-	bool repeated;
+	bool sent_once;		/* to its end */
+	bool again;		/* the requester has repeated its request */
 	bool ack_first;		/* an ACK of the requests before it is due */
 	u32 first;		/* packets, from the start of the message */
 	u32 next;
@@ -264,8 +265,10 @@ struct ipath_qp_tx {
 		u32 credits;		/* the peer's receives, for WQEs not yet acknowledged */
 		u32 credits_used;
 		u32 response;		/* the entry to send from; the owner reads it */
-		u32 responded;		/* entries sent to their end once; the owner reads it */
+		u32 responses_sent;	/* entries sent to their end once; the owner reads it */
+		u32 busy_key;		/* ACKs wait for its region, if not 0; the owner reads it */
 		u64 response_ticket;	/* of the newest response; the owner reads it */
+		u64 ack_ticket;		/* of the newest ACK; likewise */
 		u64 ticket;		/* of the newest packet in an SDMA ring */
 		u64 withdrawn;		/* the ticket of the oldest withdrawn request, or 0 */
 		u64 final_nak;		/* for a READ whose region has gone */
@@ -277,14 +280,14 @@ struct ipath_qp_tx {
 		u8 rnr_retries;
 		u8 unlaunched;		/* a bit for each port */
 		u8 slice;		/* packets that are left of the time slice */
-		u8 streak;		/* posts in a row behind unacknowledged ones */
+		u8 streak;		/* posts behind unacknowledged ones, less gaps */
 		bool paid;		/* congestion control has let one more packet go */
 		bool flushing;		/* the completions have reached @withdrawn */
 		bool watched;		/* by the device's rq_watcher */
 		bool coalescing;	/* posts wait for the next ACK */
 		bool restarted;		/* and nothing acknowledged since */
 		bool blocked;		/* a request waits for the card */
-		bool responded_last;	/* the responder has sent since the requester did */
+		bool requesters_turn;	/* the responder has sent last */
 		bool timing;
 		bool timed_out;		/* and no response since */
 		bool queued;		/* the ACK timer has found its request in a queue */
@@ -293,7 +296,7 @@ struct ipath_qp_tx {
 		bool rnr_waiting;
 		bool draining;
 		bool report_drained;
-		bool last_responses;	/* responses may still go out in the error state */
+		bool responds_in_error;	/* accepted responses still go out */
 		/* For diagnostics. */
 		u8 last_error;		/* an enum ib_wc_status */
 		u8 fault;		/* why the QP or its SQ stopped; the owner reads it */
@@ -344,6 +347,7 @@ struct ipath_qp {
 
 	/* Requests from one side to the other. */
 	atomic64_t handed_ack;
+	atomic_t lent;			/* loans in loopback queues */
 	struct list_head flush_link;	/* under the owner's queue_lock */
 	atomic64_t events;		/* a byte for each, the oldest lowest */
 	struct work_struct event_work;

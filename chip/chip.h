@@ -210,7 +210,7 @@ bool ipath_pio_is_waiting(struct ipath_chip *chip, unsigned int port, u16 ticket
 struct ipath_piece {
 	const void *memory;
 	u32 bytes;
-	dma_addr_t address;
+	dma_addr_t address;	/* DMA_MAPPING_ERROR unless it is mapped for the card */
 };
 
 /*
@@ -245,11 +245,12 @@ void *ipath_sdma_load(struct ipath_burst *burst, struct ipath_frame *frame);
 bool ipath_sdma_end(struct ipath_burst *burst, unsigned int packets, u64 *ticket);
 void ipath_sdma_launch(struct ipath_chip *chip, unsigned int port);
 unsigned int ipath_sdma_room(struct ipath_chip *chip, unsigned int port, unsigned int *depth);
+void ipath_sdma_reap_late(struct ipath_chip *chip, unsigned int port);
 bool ipath_sdma_is_stalled(struct ipath_chip *chip, unsigned int port);
 bool ipath_sdma_done(struct ipath_chip *chip, u64 ticket);
 bool ipath_sdma_poll(struct ipath_chip *chip, u64 ticket);
 bool ipath_sdma_has_let_go(struct ipath_chip *chip, u64 ticket);
-void ipath_sdma_recall(struct ipath_chip *chip, u64 ticket);
+bool ipath_sdma_recall(struct ipath_chip *chip, u64 ticket);
 u64 ipath_sdma_withdraw(struct ipath_chip *chip, u64 ticket, const void *sender);
 bool ipath_sdma_is_dropped(struct ipath_chip *chip, u64 ticket);
 void ipath_sdma_await_withdrawal(struct ipath_chip *chip, u64 ticket);

@@ -70,10 +70,12 @@ struct ipath_context {
 	u16 number;
 	u16 head;
 	u16 released_head;
+	u16 armed_head;
 	u16 eager_entries;
 	u16 eager_head;
 	u16 eager_unreleased;
 	u8 sequence;
+	bool moderated;		/* its interrupts are being delayed */
 	struct ipath_pio_pool acks;
 	const u8 *eager[EAGER_MAX_ENTRIES / EAGER_CHUNK_BUFFERS];
 	dma_addr_t eager_addresses[EAGER_MAX_ENTRIES / EAGER_CHUNK_BUFFERS];
@@ -89,6 +91,7 @@ struct ipath_sdma_slot {
 	u8 piece_count;
 	u8 descriptors;		/* 0 once the packet has been dropped */
 	bool withdrawn;
+	bool mapped;		/* @pieces were mapped for this packet, not with their region */
 	const void *sender;
 	unsigned long queued_at;
 	struct ipath_piece pieces[IPATH_MAX_PIECES];

@@ -16,6 +16,10 @@
 #define UNPARSED_HEADER_DWORDS	9
 #define SHORTEST_DELAY		2
 
+/* After this many packets at once, the next interrupt waits for twice as many, or the delay. */
+#define LOADED_PACKETS		8
+#define LOADED_DELAY		375	/* in the register's units; ib_qib's longest */
+
 #define RECEIVE_LAYOUT		(RECEIVE_10_CONTEXTS | RECEIVE_XRC_OPCODES)
 
 /* Contexts 0 and 1 divide these among the ports that exist. */
@@ -80,12 +84,27 @@ bool ipath_context_consumed(const struct ipath_context *context)
 	return context->head != context->released_head;
 }
 
-/* With @arm, the chip interrupts once as soon as a packet is unread. */
+/* Returns after how many packets the chip should interrupt, by how many the last one brought. */
+static unsigned int moderate_interrupt(struct ipath_context *context)
+{
+	bool loaded = (u16)(context->head - context->armed_head) % HEADER_ENTRIES >= LOADED_PACKETS;
+
+	if (loaded != context->moderated)
+		chip_write(context->chip, REG_RECEIVE_DELAY(context->number),
+			   loaded ? LOADED_DELAY : SHORTEST_DELAY);
+	context->moderated = loaded;
+	context->armed_head = context->head;
+	return loaded ? 2 * LOADED_PACKETS : 1;
+}
+
+/* With @arm, the chip interrupts once when packets are unread. */
 void ipath_context_release(struct ipath_context *context, bool arm)
 {
-	u64 head = context->head * ENTRY_DWORDS | FIELD_PREP(HEADER_HEAD_IRQ_AFTER, arm);
+	u64 head = context->head * ENTRY_DWORDS;
 
-	if (!arm && !ipath_context_consumed(context))
+	if (arm)
+		head |= FIELD_PREP(HEADER_HEAD_IRQ_AFTER, moderate_interrupt(context));
+	else if (!ipath_context_consumed(context))
 		return;
 
 	/* Pairs with the chip's reading of the heads: it reuses what we have read. */
@@ -260,6 +279,8 @@ static void start_context(struct ipath_context *context)
 	u32 eager = chip_read(chip, context->page + CONTEXT_EAGER_TAIL);
 
 	context->head = headers / ENTRY_DWORDS % HEADER_ENTRIES;
+	context->armed_head = context->head;
+	context->moderated = false;
 	chip_write(chip, context->page + CONTEXT_EAGER_HEAD, eager % context->eager_entries);
 	ipath_context_release(context, true);
 }

@@ -40,12 +40,12 @@ static u64 packets_of(u64 ticket)
 
 static void unmap_slot(struct ipath_sdma *sdma, struct ipath_sdma_slot *slot)
 {
-	while (slot->piece_count) {
-		const struct ipath_piece *piece = &slot->pieces[--slot->piece_count];
+	unsigned int i;
 
-		dma_unmap_single(&sdma->chip->pdev->dev, piece->address, piece->bytes,
-				 DMA_TO_DEVICE);
-	}
+	for (i = 0; slot->mapped && i < slot->piece_count; i++)
+		dma_unmap_single(&sdma->chip->pdev->dev, slot->pieces[i].address,
+				 slot->pieces[i].bytes, DMA_TO_DEVICE);
+	slot->piece_count = 0;
 }
 
 static void free_slot(struct ipath_sdma *sdma, struct ipath_sdma_slot *slot)
@@ -56,32 +56,51 @@ static void free_slot(struct ipath_sdma *sdma, struct ipath_sdma_slot *slot)
 	WRITE_ONCE(sdma->free_count, sdma->free_count + 1);
 }
 
-/* The chip reads whole, aligned dwords, and must not see a byte beyond the payload. */
-static bool map_slot(struct ipath_burst *burst, struct ipath_sdma_slot *slot, u32 bytes)
+static bool map_piece(struct ipath_sdma *sdma, struct ipath_piece *piece)
 {
-	struct device *dev = &burst->sdma->chip->pdev->dev;
+	struct device *dev = &sdma->chip->pdev->dev;
 
-	while (bytes && slot->piece_count < IPATH_MAX_PIECES) {
-		struct ipath_piece *piece = &slot->pieces[slot->piece_count], *from = burst->pieces;
-		u32 length = min(bytes, from->bytes);
+	piece->address = dma_map_single_attrs(dev, (void *)piece->memory, piece->bytes,
+					      DMA_TO_DEVICE, DMA_ATTR_NO_WARN);
+	return !dma_mapping_error(dev, piece->address);
+}
 
-		if (!IS_ALIGNED((uintptr_t)from->memory | length, 4))
-			break;
-		piece->memory = from->memory;
-		piece->bytes = length;
-		piece->address = dma_map_single_attrs(dev, (void *)piece->memory, length,
-						      DMA_TO_DEVICE, DMA_ATTR_NO_WARN);
-		if (dma_mapping_error(dev, piece->address))
+/*
+ * Gives the slot its payload of @length bytes in place. The chip reads whole, aligned dwords,
+ * and must not see a byte beyond the payload. So a last, partial dword is copied.
+ */
+static bool take_pieces(struct ipath_burst *burst, struct ipath_sdma_slot *slot, u32 length)
+{
+	u32 tail = length % 4, bytes = length - tail;
+	struct ipath_piece *from = burst->pieces;
+
+	slot->mapped = from->address == DMA_MAPPING_ERROR;
+	while (bytes && slot->piece_count + !!tail < IPATH_MAX_PIECES) {
+		struct ipath_piece *piece = &slot->pieces[slot->piece_count];
+		u32 part = min(bytes, from->bytes);
+
+		*piece = (struct ipath_piece){ from->memory, part, from->address };
+		if (!IS_ALIGNED((uintptr_t)from->memory | part, 4) ||
+		    (slot->mapped && !map_piece(burst->sdma, piece)))
 			break;
 		slot->piece_count++;
-		bytes -= length;
-		from->memory += length;
-		from->bytes -= length;
-		burst->pieces += !from->bytes;
+		bytes -= part;
+		if (part == from->bytes) {
+			from++;
+		} else {
+			from->memory += part;
+			from->bytes -= part;
+			from->address += slot->mapped ? 0 : part;
+		}
 	}
-	if (bytes)
+	if (bytes || (tail && tail > from->bytes)) {
 		unmap_slot(burst->sdma, slot);
-	return !bytes;
+		return false;
+	}
+	if (tail)
+		memcpy(slot->buffer + slot->total_bytes - 4, from->memory, tail);
+	burst->pieces = from;
+	return true;
 }
 
 /* Returns the offset in the send buffer at which the next piece goes. */
@@ -131,7 +150,9 @@ static __always_inline void describe_packet(struct ipath_sdma *sdma, struct ipat
 	for (i = 0; i < pieces; i++)
 		offset = write_descriptor(sdma, slot->pieces[i].address, slot->pieces[i].bytes,
 					  offset, total);
-	slot->descriptors = 1 + pieces;
+	slot->descriptors = 1 + pieces + (offset < total);
+	if (offset < total)
+		write_descriptor(sdma, slot->address + offset, total - offset, offset, total);
 }
 
 /* A ring that has been empty for a while no longer says anything about the link. */
@@ -153,10 +174,6 @@ int ipath_sdma_begin(struct ipath_chip *chip, unsigned int port, struct ipath_bu
 	struct ipath_sdma *sdma = engine_of(chip, port);
 	unsigned long flags;
 	int i, count;
-
-	/* Nobody waits for a stalled ring, so nobody else would see it move. */
-	if (READ_ONCE(sdma->flow) == SDMA_STALLED)
-		ipath_sdma_reap(sdma);
 
 	spin_lock_irqsave(&sdma->lock, flags);
 	if (sdma->flow != SDMA_FLOWING)
@@ -196,7 +213,7 @@ void *ipath_sdma_load(struct ipath_burst *burst, struct ipath_frame *frame)
 		*(u32 *)(slot->buffer + slot->total_bytes - 4) = 0;	/* the pad */
 	memcpy(slot->buffer, ipath_frame_seal(frame), header_bytes);
 
-	if (burst->pieces && map_slot(burst, slot, frame->payload_bytes)) {
+	if (burst->pieces && take_pieces(burst, slot, frame->payload_bytes)) {
 		burst->in_place = true;
 		return NULL;
 	}
@@ -204,7 +221,7 @@ void *ipath_sdma_load(struct ipath_burst *burst, struct ipath_frame *frame)
 	return slot->buffer + header_bytes;
 }
 
-/* Returns the ticket of the last packet. The chip reports when it has read that one. */
+/* Returns the ticket of the last packet. After that one the chip writes its head to memory. */
 static u64 add_packets(struct ipath_sdma *sdma, const struct ipath_burst *burst, unsigned int count)
 {
 	u64 ticket = make_ticket(sdma, sdma->queued + count);
@@ -220,7 +237,7 @@ static u64 add_packets(struct ipath_sdma *sdma, const struct ipath_burst *burst,
 	sdma->wants_interrupt |= burst->interrupt;
 
 	if (burst->in_place)
-		burst->tickets[sdma->port] = ticket;
+		WRITE_ONCE(burst->tickets[sdma->port], ticket);
 	else if (sdma->flow != SDMA_FLOWING)
 		sdma->copied = sdma->queued;
 	return ticket;
@@ -256,6 +273,16 @@ static unsigned int depth_of(const struct ipath_sdma *sdma, unsigned int used)
 	bool lagging = READ_ONCE(sdma->lagging) || (used && oldest_is_late(sdma));
 
 	return lagging ? SHORT_DEPTH : IPATH_SDMA_ROOM;
+}
+
+/* Before asking for room. Late packets may have gone unseen, if none asked for an interrupt. */
+void ipath_sdma_reap_late(struct ipath_chip *chip, unsigned int port)
+{
+	struct ipath_sdma *sdma = engine_of(chip, port);
+
+	if (READ_ONCE(sdma->free_count) != IPATH_SDMA_ROOM &&
+	    (oldest_is_late(sdma) || READ_ONCE(sdma->flow) == SDMA_STALLED))
+		ipath_sdma_reap(sdma);
 }
 
 /* How many packets should be queued now at most. Those that would be lost count. */
@@ -330,7 +357,8 @@ static bool sdma_finish(struct ipath_sdma *sdma, unsigned int descriptors, u64 l
 	if (finished == sdma->finished)
 		return false;
 
-	if (oldest_is_late(sdma))
+	/* If all have gone, it may be only the reaping that is late. */
+	if (finished != limit && oldest_is_late(sdma))
 		sdma->last_late = finished;
 	WRITE_ONCE(sdma->lagging, finished - sdma->last_late < PROMPT_PACKETS);
 	if (finished != sdma->queued)
@@ -487,19 +515,21 @@ static void want_back(struct ipath_sdma *sdma, u64 packet)
 	sdma->wanted = max(sdma->wanted, packet + 1);
 }
 
-/* Sleeps until the chip reads no packet up to @ticket in place. They are still sent. */
-void ipath_sdma_recall(struct ipath_chip *chip, u64 ticket)
+/* Whether the chip reads no packet up to @ticket in place. If it does, they are soon copied. */
+bool ipath_sdma_recall(struct ipath_chip *chip, u64 ticket)
 {
 	struct ipath_sdma *sdma = engine_of(chip, ipath_ticket_port(ticket));
+	bool in_place;
 
-	if (ipath_sdma_done(chip, ticket))
-		return;
+	if (ipath_sdma_poll(chip, ticket))
+		return true;
 
-	spin_lock_irq(&sdma->lock);
-	if (packets_of(ticket) > max(sdma->finished, sdma->copied))
-		want_back(sdma, packets_of(ticket) - 1);
-	spin_unlock_irq(&sdma->lock);
-	ipath_sdma_await_withdrawal(chip, ticket);
+	scoped_guard(spinlock_irqsave, &sdma->lock) {
+		in_place = packets_of(ticket) > max(sdma->finished, sdma->copied);
+		if (in_place)
+			want_back(sdma, packets_of(ticket) - 1);
+	}
+	return !in_place;
 }
 
 /*

@@ -18,10 +18,10 @@ static bool smp_has_bad_route(const struct ib_smp *smp)
 	return smp->hop_ptr != smp->hop_cnt || (!smp->hop_cnt && smp->dr_slid != IB_LID_PERMISSIVE);
 }
 
-/* Returns the counter of what is wrong with @packet, or IPATH_STATS. */
+/* Returns the counter of what is wrong with @packet, or IPATH_ADMITTED. */
 enum ipath_stat ipath_mad_screen(const struct ipath_qp *qp, const struct ipath_packet *packet)
 {
-	const struct ib_vendor_mad *mad = (const void *)packet->payload;
+	const struct ib_vendor_mad *mad = packet->payload->memory;
 
 	/* Only a directed route can do without LIDs. */
 	if (mad->mad_hdr.mgmt_class != IB_MGMT_CLASS_SUBN_DIRECTED_ROUTE &&
@@ -36,7 +36,7 @@ enum ipath_stat ipath_mad_screen(const struct ipath_qp *qp, const struct ipath_p
 	    atomic_read(&qp->dev->kernel_ah_count) >= IPATH_MAX_AH)
 		return IPATH_DROPPED_PACKETS;
 	if (!ipath_diag_is_request(mad))
-		return IPATH_STATS;
+		return IPATH_ADMITTED;
 	/* Diagnostics need full membership, and the agent's completion lacks the packet's P_Key. */
 	if (packet->bth->pkey != cpu_to_be16(IB_DEFAULT_PKEY_FULL))
 		return IPATH_DROPPED_PACKETS;
@@ -45,5 +45,5 @@ enum ipath_stat ipath_mad_screen(const struct ipath_qp *qp, const struct ipath_p
 	    (mad->rmpp_hdr.rmpp_rtime_flags & IB_MGMT_RMPP_FLAG_ACTIVE) &&
 	    mad->rmpp_hdr.rmpp_type != IB_MGMT_RMPP_TYPE_DATA)
 		return IPATH_DROPPED_PACKETS;
-	return IPATH_STATS;
+	return IPATH_ADMITTED;
 }

@@ -168,7 +168,7 @@ static void cc_send_cnp(struct ipath_qp *qp, const struct ipath_packet *packet, 
 	ipath_packet_begin(&out, qp, &path, 0, qpn | BTH_BECN, 0);
 	out.bth->opcode = IB_OPCODE_CNP;
 	memset(ipath_append(&out, CNP_PAYLOAD), 0, CNP_PAYLOAD);
-	ipath_packet_end(&out, 0);
+	ipath_packet_set_length(&out, 0);
 	if (ipath_egress_at_once(qp->owner, &out))
 		ipath_count(packet->port, IPATH_BECNS_SENT);
 }

@@ -8,6 +8,7 @@
  * schedules irq_poll. So nobody waits for the context, except asleep.
  */
 #include <linux/delay.h>
+#include <linux/wait_bit.h>
 
 #include "port/port.h"
 
@@ -24,7 +25,7 @@
 static const unsigned int queue_limits[IPATH_QUEUED_KINDS] = {
 	[IPATH_QUEUED_IN_TURN] = 128,
 	[IPATH_QUEUED_LONE] = 32,
-	[IPATH_QUEUED_ACK] = 2048,
+	[IPATH_QUEUED_ANSWER] = 2048,
 	[IPATH_QUEUED_FORWARDED] = 2048,
 };
 
@@ -53,9 +54,9 @@ static void schedule_batch(struct ipath_rx *rx)
 }
 
 /* These three are fully ordered. Each pairs with the others, and with the start of a batch. */
-static bool claim_context(struct ipath_rx *rx, int news)
+static bool claim_context(struct ipath_rx *rx, int more_bits)
 {
-	return !(atomic_fetch_or(RX_OWNED | news, &rx->state) & RX_OWNED);
+	return !(atomic_fetch_or(RX_OWNED | more_bits, &rx->state) & RX_OWNED);
 }
 
 static void let_go(struct ipath_rx *rx)
@@ -96,24 +97,39 @@ struct ipath_queued *ipath_queued_alloc(struct ipath_rx *rx, enum ipath_queued_k
 		return NULL;
 	queued->kind = kind;
 	queued->member = 0;
+	queued->count = 1;
+	queued->loan = NULL;
 	queued->length = length;
 	memcpy(queued->bytes, header, header_bytes);
 	return queued;
+}
+
+void ipath_queued_free(struct ipath_queued *queued)
+{
+	if (queued->loan) {
+		ipath_loan_end(queued->loan);
+		kfree(queued->loan);
+		/* Fully ordered; pairs with the acquire in ipath_qp_has_lent(). */
+		if (atomic_dec_and_test(queued->lent))
+			wake_up_var(queued->lent);
+	}
+	kfree(queued);
 }
 
 /* With @qp, this fails if @rx is no longer that QP's owner. */
 bool ipath_rx_enqueue(struct ipath_rx *rx, struct ipath_queued *queued, const struct ipath_qp *qp)
 {
 	bool wanted, forwarded = queued->kind == IPATH_QUEUED_FORWARDED;
+	unsigned long flags;
 
-	scoped_guard(spinlock_irqsave, &rx->queue_lock) {
-		wanted = !qp || READ_ONCE(qp->owner) == rx;
-		if (wanted) {
-			list_add_tail(&queued->link, &rx->packets[forwarded]);
-			WRITE_ONCE(rx->queued[queued->kind], rx->queued[queued->kind] + 1);
-			WRITE_ONCE(rx->has_packets[forwarded], true);
-		}
+	spin_lock_irqsave(&rx->queue_lock, flags);
+	wanted = !qp || READ_ONCE(qp->owner) == rx;
+	if (wanted) {
+		list_add_tail(&queued->link, &rx->packets[forwarded]);
+		WRITE_ONCE(rx->queued[queued->kind], rx->queued[queued->kind] + queued->count);
+		WRITE_ONCE(rx->has_packets[forwarded], true);
 	}
+	spin_unlock_irqrestore(&rx->queue_lock, flags);
 	if (wanted)
 		kick_context(rx);
 	return wanted;
@@ -127,7 +143,7 @@ struct ipath_queued *ipath_rx_dequeue(struct ipath_rx *rx, bool forwarded)
 	scoped_guard(spinlock_irqsave, &rx->queue_lock) {
 		queued = list_first_entry(&rx->packets[forwarded], struct ipath_queued, link);
 		list_del(&queued->link);
-		WRITE_ONCE(rx->queued[queued->kind], rx->queued[queued->kind] - 1);
+		WRITE_ONCE(rx->queued[queued->kind], rx->queued[queued->kind] - queued->count);
 		WRITE_ONCE(rx->has_packets[forwarded], !list_empty(&rx->packets[forwarded]));
 	}
 

@@ -52,7 +52,8 @@ enum ipath_stat {
 	IPATH_BECNS_SENT,
 	IPATH_BECNS_RECEIVED,
 	IPATH_FORWARDED_PACKETS,
-	IPATH_STATS
+	IPATH_STATS,
+	IPATH_ADMITTED,		/* from a check that names the counter of a packet's fault */
 };
 
 struct ipath_stats {
@@ -63,7 +64,7 @@ struct ipath_stats {
 enum ipath_queued_kind {
 	IPATH_QUEUED_IN_TURN,		/* loopback */
 	IPATH_QUEUED_LONE,		/* loopback that is small and needs no turn, as with PIO */
-	IPATH_QUEUED_ACK,		/* loopback from a receive context */
+	IPATH_QUEUED_ANSWER,		/* loopback from a receive context */
 	IPATH_QUEUED_FORWARDED,		/* from another context, or our own multicast */
 	IPATH_QUEUED_KINDS
 };
@@ -79,6 +80,8 @@ struct ipath_rx {
 	/* The owner's. The pointers are NULL, or what this batch has found. */
 	struct list_head acks;		/* QPs with an ACK to send at the end of the batch */
 	struct ipath_qp *qp;
+	struct ipath_qp *answered;	/* the last that it has tried to respond for */
+	struct ipath_queued *copy;	/* the current packet, if it came by a queue */
 	struct ipath_qp *migrated;	/* one that another context should own */
 	struct ipath_mr *region;	/* with a reference */
 	unsigned int work;		/* done in this batch */
@@ -87,7 +90,7 @@ struct ipath_rx {
 
 	/* For work that does not come from the chip. The numbers and flags are read without it. */
 	spinlock_t queue_lock ____cacheline_aligned;
-	struct list_head packets[2];	/* loopback, and forwarded */
+	struct list_head packets[2];	/* by whether they were forwarded */
 	struct list_head flushes;
 	struct list_head calls;
 	unsigned int queued[IPATH_QUEUED_KINDS];

@@ -60,12 +60,6 @@ static const struct ipath_opcode *ipath_opcode(u8 opcode)
 	return known ? &opcodes[operation] : &reserved;
 }
 
-static bool has_its_length(const struct ipath_lrh *lrh, const struct ipath_arrival *arrival)
-{
-	return FIELD_GET(LRH_DWORDS, be16_to_cpu(lrh->dwords)) * 4 ==
-	       arrival->length + IPATH_ICRC_BYTES;
-}
-
 /*
  * Reads no byte beyond those that arrived. Returns false for a malformed packet, and
  * for one that the chip may have split elsewhere than after its headers.
@@ -77,7 +71,7 @@ bool ipath_packet_parse(struct ipath_packet *packet, struct ipath_port *port,
 	u32 room = min(arrival->header_room, arrival->length);
 	u32 bytes = sizeof(*lrh), pad, next;
 
-	if (room < bytes || !has_its_length(lrh, arrival))
+	if (room < bytes || !ipath_has_its_length(lrh, arrival))
 		return false;
 
 	packet->grh = NULL;
@@ -108,40 +102,19 @@ bool ipath_packet_parse(struct ipath_packet *packet, struct ipath_port *port,
 	packet->lrh = lrh;
 	packet->header_bytes = bytes;
 	packet->psn = be32_to_cpu(packet->bth->psn) & IPATH_PSN_MASK;
-	packet->payload = arrival->payload;
-	if (!packet->payload && room == arrival->length && !arrival->overflowed)
-		packet->payload = arrival->header + bytes;
-	else if ((packet->op->flags & OP_INVALIDATE) && packet->payload &&
+	packet->count = 1;
+	packet->payload = &packet->stored;
+	packet->stored.memory = arrival->payload;
+	packet->stored.bytes = IPATH_MAX_MTU;	/* enough for any length */
+	if (!arrival->payload && room == arrival->length && !arrival->overflowed)
+		packet->stored.memory = arrival->header + bytes;
+	else if ((packet->op->flags & OP_INVALIDATE) && arrival->payload &&
 		 arrival->header_room != bytes && arrival->header_room != IPATH_HEADER_ENTRY)
 		return false;
 	/* Nobody knows where the payload of a reserved opcode begins. */
 	packet->length = packet->op->kind == IPATH_NOTHING ? 0 : arrival->length - bytes - pad;
 	return !ipath_packet_lacks_payload(packet) ||
 	       (packet->bth->opcode & OPCODE_TRANSPORT) == IB_OPCODE_RC;
-}
-
-/*
- * If @arrival's LRH and BTH are those of @packet but for the PSN, makes @packet
- * stand for it, as parsing would. @packet's headers must still be readable.
- */
-bool ipath_packet_follow(struct ipath_packet *packet, const struct ipath_arrival *arrival)
-{
-	const struct ipath_lrh *lrh = (const void *)arrival->header;
-	const struct ipath_bth *bth = (const void *)(lrh + 1);
-
-	if (packet->grh || (packet->op->flags & OP_INVALIDATE) ||
-	    arrival->header_room < packet->header_bytes ||
-	    !has_its_length(packet->lrh, arrival) || (packet->length && !arrival->payload) ||
-	    get_unaligned((const u64 *)lrh) != get_unaligned((const u64 *)packet->lrh) ||
-	    get_unaligned((const u64 *)bth) != get_unaligned((const u64 *)packet->bth))
-		return false;
-
-	packet->lrh = lrh;
-	packet->bth = bth;
-	packet->extra = bth + 1;
-	packet->psn = be32_to_cpu(bth->psn) & IPATH_PSN_MASK;
-	packet->payload = arrival->payload;
-	return true;
 }
 
 static void build_grh(struct ib_grh *grh, const struct ipath_port *port,
@@ -202,24 +175,27 @@ void ipath_packet_begin(struct ipath_outgoing *out, const struct ipath_qp *qp,
 	out->frame.header_bytes = (u8 *)(bth + 1) - out->frame.bytes;
 }
 
-/* Builds the headers that depend on the next packet's place in its run. Returns its length. */
-u32 ipath_packet_cut(struct ipath_outgoing *out)
+/*
+ * Builds the headers that depend on the next packet's place in its run, and returns its
+ * payload's length. The packet stands for @count of the run's, which on the wire is one.
+ */
+u32 ipath_packet_build_next(struct ipath_outgoing *out, unsigned int count)
 {
 	const struct ipath_run *run = &out->run;
 	u32 left = run->length - (out->sent << run->mtu_shift);
-	u32 length = min(left, 1U << run->mtu_shift);
+	u32 length = min(left, count << run->mtu_shift);
 	u32 psn = (run->psn + out->sent) & IPATH_PSN_MASK;
 	u8 operation = run->operations[(run->first && !out->sent ? OP_FIRST : 0) |
 				       (length == left ? OP_LAST : 0)];
 	unsigned int flags = opcodes[operation].flags;
 	struct ipath_bth *bth = out->bth;
 
-	if (run->ack_req && out->sent + 1 == out->packets)
+	if (run->ack_req && out->sent + count == out->packets)
 		psn |= BTH_ACK_REQ;
 	bth->opcode = (bth->opcode & OPCODE_TRANSPORT) | operation;
 	bth->psn = cpu_to_be32(psn);
-	if (run->solicited && length == left)
-		bth->flags |= BTH_SOLICITED;
+	if (run->solicited)
+		bth->flags = (bth->flags & ~BTH_SOLICITED) | (length == left ? BTH_SOLICITED : 0);
 
 	out->frame.header_bytes = run->shared_bytes;
 	if (flags & OP_RETH)
@@ -230,7 +206,7 @@ u32 ipath_packet_cut(struct ipath_outgoing *out)
 }
 
 /* Fills in the lengths, for a payload of @length bytes. */
-void ipath_packet_end(struct ipath_outgoing *out, u32 length)
+void ipath_packet_set_length(struct ipath_outgoing *out, u32 length)
 {
 	struct ipath_lrh *lrh = (void *)out->frame.bytes;
 	struct ib_grh *grh = (void *)(lrh + 1);
@@ -241,5 +217,5 @@ void ipath_packet_end(struct ipath_outgoing *out, u32 length)
 	lrh->dwords = cpu_to_be16(bytes / 4);
 	if ((void *)out->bth != grh)
 		grh->paylen = cpu_to_be16(bytes - sizeof(*lrh) - sizeof(*grh));
-	out->bth->flags |= FIELD_PREP(BTH_PAD, -length & 3);
+	out->bth->flags = u8_replace_bits(out->bth->flags, -length & 3, BTH_PAD);
 }

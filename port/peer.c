@@ -17,6 +17,13 @@
 /* A peer that is slow to respond still gets all the small READs that a QP may have in flight. */
 #define OVERDUE_BUDGET	(IPATH_MAX_RD_ATOMIC + 1)
 
+/*
+ * A small message waits at the receiver behind all that is in flight. So after one, others
+ * get a smaller budget for a while. The next response or overdue QP finds that this has ended.
+ */
+#define SMALL_BUDGET	48
+#define SMALL_LASTS	DIV_ROUND_UP(HZ, 100)
+
 #define MOST_EXTRA	(IPATH_MAX_QP * IPATH_READ_PART)
 #define EXTRA_LASTS	(4 * IPATH_PEER_PATIENCE)
 
@@ -29,6 +36,7 @@ struct ipath_budget {
 	/* Hints, so a lost update does no harm. */
 	int extra;			/* room for first runs, beyond @limit */
 	unsigned long extended_at;
+	unsigned long small_at;		/* when a small request last went past the others */
 	struct ipath_turn_queue turns;
 };
 
@@ -53,10 +61,11 @@ static int extra_room(const struct ipath_budget *budget)
 static unsigned int budget_room(struct ipath_turn_queue *turns, unsigned int *depth)
 {
 	struct ipath_budget *budget = container_of(turns, struct ipath_budget, turns);
+	int limit = jiffies - READ_ONCE(budget->small_at) <= SMALL_LASTS ? SMALL_BUDGET :
+									   budget->limit;
 
 	*depth = FULL_TURNS;
-	return clamp(budget->limit + extra_room(budget) - atomic_read(&budget->used), 0,
-		     IPATH_TIME_SLICE);
+	return clamp(limit + extra_room(budget) - atomic_read(&budget->used), 0, IPATH_TIME_SLICE);
 }
 
 /* Without memory there is no peer, and the QP is bound by its own window alone. */
@@ -158,6 +167,9 @@ bool ipath_peer_admit(struct ipath_qp *qp, u32 packets, bool at_once)
 		turn->left -= min_t(u32, turn->left, packets);
 		atomic_add(packets, &budget->used);
 		share->held += packets;
+	} else if (peer && qp->tx.posted - qp->tx.acked == 1 && !qp->tx.timed_out &&
+		   atomic_read(&peer->budgets[false].used) > SMALL_BUDGET / 2) {
+		WRITE_ONCE(peer->budgets[false].small_at, jiffies);
 	}
 	share->end_psn = qp->tx.psn + packets;
 	return true;

@@ -13,7 +13,10 @@ struct ipath_queued {
 	struct ipath_port *port;
 	enum ipath_queued_kind kind;
 	u32 member;			/* the one QP that it was forwarded for, or 0 */
+	u32 count;			/* of the packets that it stands for */
 	u32 length;
+	struct ipath_loan *loan;	/* the payload, if @bytes has only the headers */
+	atomic_t *lent;			/* the sender's count of such loans */
 	u8 bytes[] __aligned(8);
 };
 
@@ -35,6 +38,7 @@ struct ipath_rx *ipath_rx_of(struct ipath_port *port, u32 qpn);
 void ipath_rx_call(struct ipath_rx *rx, ipath_rx_fn *function, void *argument);
 struct ipath_queued *ipath_queued_alloc(struct ipath_rx *rx, enum ipath_queued_kind kind,
 					const void *header, u32 header_bytes, u32 payload_bytes);
+void ipath_queued_free(struct ipath_queued *queued);
 bool ipath_rx_enqueue(struct ipath_rx *rx, struct ipath_queued *queued, const struct ipath_qp *qp);
 struct ipath_queued *ipath_rx_dequeue(struct ipath_rx *rx, bool forwarded);
 void ipath_rx_request_flush(struct ipath_qp *qp);

@@ -8,16 +8,19 @@
 #include "port/port.h"
 #include "trace/trace.h"
 
-/* The latest packet of a batch. With @admitted_by, both last as long as the batch. */
+#define LONGEST_RUN	16U
+
+/* The latest packet of a batch. If a QP has admitted it, it and that QP last for the batch. */
 struct last_packet {
 	struct ipath_packet packet;
 	struct ipath_qp *admitted_by;
+	struct ipath_piece pieces[LONGEST_RUN];
 };
 
 void ipath_rx_drop(const struct ipath_packet *packet, enum ipath_stat counter)
 {
 	trace_ipath_packet_drop(packet->port, packet->lrh, packet->bth, counter);
-	ipath_count(packet->port, counter);
+	ipath_count_many(packet->port, counter, packet->count);
 }
 
 /* Drops a packet that @qp has refused, and tells the manager if a key was the reason. */
@@ -29,28 +32,38 @@ void ipath_refuse_packet(const struct ipath_qp *qp, const struct ipath_packet *p
 		ipath_trap_violation(qp, packet, fault);
 }
 
-/* Returns false if the QP has left @owner meanwhile. */
-static bool forward_to_owner(struct ipath_rx *owner, const struct ipath_qp *qp,
+/* Returns false if the QP has left @owner meanwhile. A loan goes with its packet. */
+static bool forward_to_owner(struct ipath_rx *rx, struct ipath_rx *owner, const struct ipath_qp *qp,
 			     const struct ipath_packet *packet)
 {
+	/* A run of Middles is gathered only at its owner, so it never comes here. */
+	bool lent = packet->payload != &packet->stored;
+	u32 length = lent ? 0 : packet->length;
 	struct ipath_queued *queued = NULL;
 
 	if (!ipath_packet_lacks_payload(packet))
 		queued = ipath_queued_alloc(owner, IPATH_QUEUED_FORWARDED, packet->lrh,
-					    packet->header_bytes, packet->length);
+					    packet->header_bytes, length);
 	if (!queued) {
 		ipath_rx_drop(packet, IPATH_DROPPED_PACKETS);
 		return true;
 	}
-	if (packet->length)
-		memcpy(queued->bytes + packet->header_bytes, packet->payload, packet->length);
+	if (length)
+		memcpy(queued->bytes + packet->header_bytes, packet->stored.memory, length);
+	if (lent) {
+		queued->count = packet->count;
+		queued->loan = rx->copy->loan;
+		queued->lent = rx->copy->lent;
+	}
 	queued->port = packet->port;
 	queued->member = qp->ibqp.qp_num;
 	if (!ipath_rx_enqueue(owner, queued, qp)) {
 		kfree(queued);
 		return false;
 	}
-	ipath_count(packet->port, IPATH_FORWARDED_PACKETS);
+	if (lent)
+		rx->copy->loan = NULL;
+	ipath_count_many(packet->port, IPATH_FORWARDED_PACKETS, packet->count);
 	return true;
 }
 
@@ -79,7 +92,7 @@ bool ipath_rx_deliver(struct ipath_rx *rx, struct ipath_qp *qp, const struct ipa
 
 	/* Pairs with the release in ipath_qp_choose_owner(). */
 	while ((owner = smp_load_acquire(&qp->owner)) != rx)
-		if (forward_to_owner(owner, qp, packet))
+		if (forward_to_owner(rx, owner, qp, packet))
 			return false;
 
 	if (!takes_packets(qp)) {
@@ -118,7 +131,7 @@ static bool grh_is_ours(const struct ipath_packet *packet, bool multicast)
 	return gid->global.interface_id == cpu_to_be64(IB_SA_WELL_KNOWN_GUID);
 }
 
-/* The checks that need no QP. Returns the counter of the fault, or IPATH_STATS. */
+/* The checks that need no QP. Returns the counter of the fault, or IPATH_ADMITTED. */
 static enum ipath_stat check_headers(const struct ipath_packet *packet, u32 qpn)
 {
 	u16 control = be16_to_cpu(packet->lrh->control), dlid = be16_to_cpu(packet->lrh->dlid);
@@ -140,7 +153,7 @@ static enum ipath_stat check_headers(const struct ipath_packet *packet, u32 qpn)
 
 	if (packet->grh && !grh_is_ours(packet, multicast))
 		return IPATH_BAD_SOURCE;
-	return IPATH_STATS;
+	return IPATH_ADMITTED;
 }
 
 /* Returns the connected QP that has admitted the packet, if any. */
@@ -152,7 +165,7 @@ static struct ipath_qp *receive_packet(struct ipath_rx *rx, const struct ipath_p
 	struct ipath_port *port = packet->port;
 
 	trace_ipath_packet_in(port, packet->lrh, packet->bth);
-	if (fault != IPATH_STATS) {
+	if (fault != IPATH_ADMITTED) {
 		ipath_rx_drop(packet, fault);
 		return NULL;
 	}
@@ -185,14 +198,23 @@ static void receive_copy(struct ipath_rx *rx, struct last_packet *last, struct i
 	const struct ipath_arrival arrival = {
 		.header = copy->bytes, .header_room = copy->length, .length = copy->length,
 	};
+	struct ipath_packet *packet = &last->packet;
 
 	/* This packet may move the QP to another path. */
 	last->admitted_by = NULL;
-	if (ipath_packet_parse(&last->packet, copy->port, &arrival))
-		receive_packet(rx, &last->packet, copy);
-	else
+	rx->copy = copy;
+	rx->work += copy->count - 1;
+	if (ipath_packet_parse(packet, copy->port, &arrival)) {
+		if (copy->loan) {
+			packet->payload = copy->loan->pieces;
+			packet->length = copy->loan->bytes;
+			packet->count = copy->count;
+		}
+		receive_packet(rx, packet, copy);
+	} else {
 		ipath_count(copy->port, IPATH_BAD_PACKETS);
-	kfree(copy);
+	}
+	ipath_queued_free(copy);
 }
 
 /* The chip may not know SEND with invalidate, and so split it anywhere. */
@@ -215,24 +237,77 @@ static void receive_joined(struct ipath_rx *rx, struct last_packet *last,
 	receive_copy(rx, last, copy);
 }
 
-/* Headers that repeat those just admitted share their verdict. */
-static bool receive_from_chip(struct ipath_rx *rx, struct last_packet *last)
+/* Whether @packet is a Middle that its QP will take. For a response that is a guess. */
+static bool begins_run(const struct ipath_qp *qp, const struct ipath_packet *packet)
+{
+	if (!ipath_packet_is_middle(packet))
+		return false;
+	if (packet->op->kind == IPATH_READ_RESPONSE)
+		return packet->psn == (data_race(qp->tx.unacked_psn) & IPATH_PSN_MASK);
+	return packet->psn == qp->rx.psn && packet->length;
+}
+
+/*
+ * Makes @packet stand for the Middles that have arrived behind it too, @most in all, and up to
+ * one that asks for an ACK. It keeps the first one's PSN, and gets the last one's BTH.
+ * Returns whether @arrival holds a further packet, which is no part of the run.
+ */
+static bool gather_run(struct ipath_rx *rx, struct ipath_packet *packet, struct ipath_piece *pieces,
+		       struct ipath_arrival *arrival, unsigned int most)
+{
+	u32 psn = packet->psn, length = packet->length;
+
+	packet->payload = pieces;
+	*pieces = (struct ipath_piece){ packet->stored.memory, length };
+	while (packet->count < most && !(be32_to_cpu(packet->bth->psn) & BTH_ACK_REQ) &&
+	       ipath_context_next(rx->context, arrival)) {
+		if (!ipath_packet_repeats(packet, arrival) ||
+		    ipath_psn_distance(be32_to_cpu(ipath_arrival_bth(arrival)->psn), psn) !=
+		    packet->count)
+			return true;
+		packet->bth = ipath_arrival_bth(arrival);
+		trace_ipath_packet_in(packet->port, packet->lrh, packet->bth);
+		pieces[packet->count].memory = arrival->payload;
+		pieces[packet->count++].bytes = length;
+		packet->length += length;
+	}
+	return false;
+}
+
+/* Headers that repeat those just admitted share their verdict. Returns how many were taken. */
+static unsigned int receive_from_chip(struct ipath_rx *rx, struct last_packet *last,
+				      unsigned int most)
 {
 	struct ipath_packet *packet = &last->packet;
+	struct ipath_qp *qp = last->admitted_by;
 	struct ipath_arrival arrival;
+	unsigned int count = 0;
 
 	if (!ipath_context_next(rx->context, &arrival))
-		return false;
-	if (last->admitted_by && takes_packets(last->admitted_by) &&
-	    !ipath_packet_is_marked(packet) && ipath_packet_follow(packet, &arrival)) {
+		return 0;
+	if (qp && takes_packets(qp) && !ipath_packet_is_marked(packet) &&
+	    ipath_packet_repeats(packet, &arrival)) {
+		u32 length = packet->length;
+		bool another;
+
+		ipath_packet_follow(packet, &arrival);
 		trace_ipath_packet_in(packet->port, packet->lrh, packet->bth);
-		receive_admitted(last->admitted_by, packet);
-	} else if (ipath_packet_parse(packet, rx->port, &arrival)) {
-		last->admitted_by = receive_packet(rx, packet, NULL);
-	} else {
-		receive_joined(rx, last, &arrival);
+		another = begins_run(qp, packet) &&
+			  gather_run(rx, packet, last->pieces, &arrival, min(most, LONGEST_RUN));
+		receive_admitted(qp, packet);
+		count = packet->count;
+		packet->count = 1;
+		packet->length = length;
+		packet->payload = &packet->stored;
+		if (!another)
+			return count;
 	}
-	return true;
+
+	if (ipath_packet_parse(packet, rx->port, &arrival))
+		last->admitted_by = receive_packet(rx, packet, NULL);
+	else
+		receive_joined(rx, last, &arrival);
+	return count + 1;
 }
 
 /*
@@ -246,9 +321,10 @@ bool ipath_rx_serve(struct ipath_rx *rx, unsigned int budget)
 
 	last.admitted_by = NULL;
 	rx->qp = NULL;
+	rx->answered = NULL;
 	rx->work = 0;
 	do {
-		done = receive_from_chip(rx, &last);
+		done = receive_from_chip(rx, &last, budget - rx->work);
 		if (READ_ONCE(rx->has_packets[false])) {
 			receive_copy(rx, &last, ipath_rx_dequeue(rx, false));
 			done++;

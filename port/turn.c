@@ -128,8 +128,8 @@ void ipath_turn_leave(struct ipath_turn *turn)
 	spin_unlock(&queue->lock);
 }
 
-/* Returns how many packets the QP may send now. If none, it is waiting in @queue. */
-unsigned int ipath_turn_take(struct ipath_turn *turn, struct ipath_turn_queue *queue)
+/* ipath_turn_take() for a QP that has no packets left of a turn in @queue. */
+unsigned int ipath_turn_renew(struct ipath_turn *turn, struct ipath_turn_queue *queue)
 {
 	unsigned int depth;
 

@@ -50,9 +50,15 @@ struct ipath_turn {
 void ipath_turns_init(struct ipath_turn_queue *queue, const char *name, ipath_room_fn *room);
 void ipath_turns_advance(struct ipath_turn_queue *queue);
 
-unsigned int ipath_turn_take(struct ipath_turn *turn, struct ipath_turn_queue *queue);
+unsigned int ipath_turn_renew(struct ipath_turn *turn, struct ipath_turn_queue *queue);
 void ipath_turn_wait(struct ipath_turn *turn);
 void ipath_turn_leave(struct ipath_turn *turn);
+
+/* Returns how many packets may go now. With none, the QP has joined @queue. */
+static inline unsigned int ipath_turn_take(struct ipath_turn *turn, struct ipath_turn_queue *queue)
+{
+	return turn->left && turn->queue == queue ? turn->left : ipath_turn_renew(turn, queue);
+}
 
 /* These two enclose each run of the send loop. */
 static inline void ipath_turn_begin(struct ipath_turn *turn)

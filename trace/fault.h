@@ -31,6 +31,7 @@ enum ipath_fault {
 	IPATH_FAULT_CQ_OVERFLOW,
 	IPATH_FAULT_MODIFIED,
 	IPATH_FAULT_DEVICE,
+	IPATH_BUSY = 255,	/* no fault, and never reported: try again soon */
 };
 
 const char *ipath_fault_name(enum ipath_fault fault);

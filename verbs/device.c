@@ -270,6 +270,10 @@ int ipath_verbs_register(struct ipath_device *dev)
 				  BIT_ULL(IB_USER_VERBS_CMD_REQ_NOTIFY_CQ);
 	ib_set_device_ops(ibdev, &ipath_ops);
 
+	/* A region's segments are mapped whole, and cut into packets later. */
+	dma_set_max_seg_size(ibdev->dev.parent, UINT_MAX);
+	dma_set_seg_boundary(ibdev->dev.parent, ULONG_MAX);
+
 	/* With no DMA device, the addresses that upper layers give us are the kernel's. */
 	return ib_register_device(ibdev, "ipath%d", NULL);
 }

@@ -3,6 +3,8 @@
  * Modifies, resets and queries a QP. The verb has the QP's owner make the change, between
  * two batches and under tx.lock, so that neither side is running.
  */
+#include <linux/wait_bit.h>
+
 #include "trace/trace.h"
 #include "verbs/verbs.h"
 
@@ -81,6 +83,13 @@ static void enter_reset(struct ipath_qp *qp, struct qp_change *unused)
 	ipath_send_last_ack(qp);
 }
 
+/* Sleeps until neither the chip nor a receive context reads the memory of a QP that has stopped. */
+static void await_readers(struct ipath_qp *qp, u64 ticket)
+{
+	ipath_sdma_await_withdrawal(qp->dev->chip, ticket);
+	wait_var_event(&qp->lent, !ipath_qp_has_lent(qp));
+}
+
 /*
  * On return nothing runs for the QP, its events have been delivered, the chip reads
  * none of its memory, and no kernel CQ has an entry of it.
@@ -90,7 +99,7 @@ void ipath_qp_reset(struct ipath_qp *qp)
 	struct qp_change request = { .qp = qp, .apply = enter_reset };
 
 	make_change(&request);
-	ipath_sdma_await_withdrawal(qp->dev->chip, request.ticket);
+	await_readers(qp, request.ticket);
 	ipath_send_stop(qp);
 	flush_work(&qp->event_work);
 
@@ -316,7 +325,7 @@ int ipath_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struc
 	if (request.allowed && request.next == IB_QPS_RESET)
 		ipath_qp_reset(qp);
 	if (request.allowed && request.next == IB_QPS_ERR)
-		ipath_sdma_await_withdrawal(qp->dev->chip, request.ticket);
+		await_readers(qp, request.ticket);
 	return request.allowed ? 0 : -EINVAL;
 }
 

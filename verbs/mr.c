@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The verbs that make and free memory regions. A region holds kernel addresses;
- * what the chip reads of it is mapped when a packet is queued.
+ * The verbs that make and free memory regions. A region holds kernel addresses. A user's
+ * region is mapped for the card here if it can be, and any other for each packet.
  */
 #include <rdma/ib_umem.h>
 
@@ -31,6 +31,10 @@ static struct ipath_mr *mr_alloc(struct ib_pd *pd, enum ipath_mr_kind kind, size
 
 static void mr_free(struct ipath_mr *mr)
 {
+	if (mr->bus_pages)
+		dma_unmap_sgtable(mr->pd->device->dev.parent, &mr->umem->sgt_append.sgt,
+				  DMA_TO_DEVICE, 0);
+	kvfree(mr->bus_pages);
 	ib_umem_release(mr->umem);
 	kvfree(mr->pages);
 	/* A lookup may have found it, and be about to fail to take a reference. */
@@ -64,13 +68,50 @@ struct ib_mr *ipath_get_dma_mr(struct ib_pd *pd, int access)
 	return pageless_region(pd, IPATH_MR_DMA, U64_MAX, access);
 }
 
+/* A page takes four bytes, so this fails unless all lie in one aligned span of 2^32 pages. */
+static bool note_bus_pages(struct ipath_mr *mr, struct sg_table *table)
+{
+	u32 *next = mr->bus_pages, i, page;
+	struct scatterlist *sg;
+
+	mr->bus_base = round_down((u64)sg_dma_address(table->sgl), BIT_ULL(32 + PAGE_SHIFT));
+	for_each_sgtable_dma_sg(table, sg, i) {
+		u64 first = (u64)(sg_dma_address(sg) - mr->bus_base) >> PAGE_SHIFT;
+
+		if (first + (sg_dma_len(sg) >> PAGE_SHIFT) > BIT_ULL(32))
+			return false;
+		for (page = 0; page < sg_dma_len(sg) >> PAGE_SHIFT; page++)
+			*next++ = first + page;
+	}
+	return true;
+}
+
+/* A mapping may last only if the card sees what the CPU writes later, so never with a bounce. */
+static void map_for_card(struct device *dev, struct ipath_mr *mr)
+{
+	struct sg_table *table = &mr->umem->sgt_append.sgt;
+
+	if (dma_max_mapping_size(dev) != SIZE_MAX ||
+	    dma_map_sgtable(dev, table, DMA_TO_DEVICE, DMA_ATTR_NO_WARN))
+		return;
+	if (!dma_need_sync(dev, sg_dma_address(table->sgl)))
+		mr->bus_pages = kvmalloc_array(mr->page_count, sizeof(*mr->bus_pages),
+					       GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+	if (mr->bus_pages && note_bus_pages(mr, table))
+		return;
+	kvfree(mr->bus_pages);
+	mr->bus_pages = NULL;
+	dma_unmap_sgtable(dev, table, DMA_TO_DEVICE, 0);
+}
+
 struct ib_mr *ipath_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iova, int access,
 				struct ib_dmah *dmah, struct ib_udata *udata)
 {
 	int err = ib_no_udata_io(udata);
-	struct sg_page_iter iter;
+	struct scatterlist *sg;
 	struct ib_umem *umem;
 	struct ipath_mr *mr;
+	u32 i, offset;
 
 	if (err)
 		return ERR_PTR(err);
@@ -91,8 +132,9 @@ struct ib_mr *ipath_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iov
 		ib_umem_release(umem);
 		return ERR_PTR(-ENOMEM);
 	}
-	for_each_sgtable_page(&umem->sgt_append.sgt, &iter, 0)
-		mr->pages[mr->page_count++] = page_address(sg_page_iter_page(&iter));
+	for_each_sgtable_sg(&umem->sgt_append.sgt, sg, i)
+		for (offset = 0; offset < sg->length; offset += PAGE_SIZE)
+			mr->pages[mr->page_count++] = sg_virt(sg) + offset;
 
 	mr->umem = umem;
 	mr->access = access;
@@ -100,6 +142,8 @@ struct ib_mr *ipath_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iov
 	mr->offset = ib_umem_offset(umem);
 	mr->iova = iova;
 	mr->length = length;
+	if (length > IPATH_MAX_PIO_PAYLOAD)
+		map_for_card(pd->device->dev.parent, mr);
 	return mr_publish(pd, mr);
 }
 

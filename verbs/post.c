@@ -207,7 +207,7 @@ static int post_enqueue_wqe(struct ipath_qp *qp, const struct request *request)
 	return 0;
 }
 
-static bool post_may_wait(struct ipath_qp *qp, bool chained)
+static bool post_coalesces(struct ipath_qp *qp, bool chained)
 {
 	return qp->transport == IB_OPCODE_RC && ipath_requester_coalesces(qp, chained);
 }
@@ -233,7 +233,7 @@ int ipath_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr, const struc
 				err = post_enqueue_wqe(qp, &request);
 			if (err)
 				*bad = wr;
-			if (err || (!next && !post_may_wait(qp, chained)))
+			if (err || (!next && !post_coalesces(qp, chained)))
 				ipath_send_run(qp);
 		}
 		if (qp->user)

@@ -233,6 +233,84 @@ static void send_with_invalidate(struct rig *rig)
 	EXPECT(rig, write_bytes(rig, 8) == IB_WC_REM_ACCESS_ERR);
 }
 
+#define READS		4
+#define READ_BYTES	SZ_32K
+#define SPOILT		0xff
+
+static void await_first_byte(struct rig *rig)
+{
+	unsigned int i;
+
+	for (i = 0; i < 60000 && READ_ONCE(rig->a.buffer[0]); i++)
+		fsleep(USEC_PER_MSEC);
+}
+
+/* Returns once @b has begun to answer READs of a region. On a slow link the rest is in its card. */
+static void start_reads(struct rig *rig)
+{
+	static const struct piece whole[] = { { 0, READ_BYTES } };
+	struct ib_sge sge = rig_sge(rig, rig->a.buffer, READ_BYTES);
+	struct ib_rdma_wr wr = {
+		.wr = { .opcode = IB_WR_RDMA_READ, .sg_list = &sge, .num_sge = 1 },
+		.remote_addr = IOVA,
+	};
+	unsigned int i;
+
+	EXPECT(rig, !fast_register(rig, whole, 1, SZ_4K, RIGHTS));
+	wr.rkey = rig->mr->rkey;
+	for (i = 0; i < READS; i++)
+		EXPECT(rig, !rig_post(&rig->a, &wr.wr));
+	await_first_byte(rig);
+}
+
+/* The READs may fail, but must not bring what the memory holds after the invalidation. */
+static void spoil_and_finish_reads(struct rig *rig)
+{
+	unsigned int i;
+
+	memset(rig->b.buffer, SPOILT, READ_BYTES);
+	for (i = 0; i < READS; i++)
+		EXPECT(rig, rig_await(&rig->a.sends) >= 0);
+	EXPECT(rig, !rig->a.buffer[0] && !memchr(rig->a.buffer, SPOILT, READ_BYTES));
+}
+
+static void local_invalidate_during_reads(struct rig *rig)
+{
+	start_reads(rig);
+	EXPECT(rig, !invalidate(&rig->b, rig->mr->rkey));
+	spoil_and_finish_reads(rig);
+}
+
+static void remote_invalidate_during_reads(struct rig *rig)
+{
+	EXPECT(rig, !rig_post_receive(rig, &rig->b, 0));
+	start_reads(rig);
+	EXPECT(rig, !post_message(rig, IB_WR_SEND_WITH_INV, 0, 0));
+	/* It is flushed if a READ has found its region gone. */
+	EXPECT(rig, rig_await(&rig->b.receives) >= 0);
+	spoil_and_finish_reads(rig);
+	EXPECT(rig, rig_await(&rig->a.sends) >= 0);
+}
+
+/* No response of @b's holds its NAK back here, so it has to wait for the region itself. */
+static void remote_invalidate_during_a_send(struct rig *rig)
+{
+	static const struct piece whole[] = { { 0, READ_BYTES } };
+	struct ib_sge sge = { .addr = IOVA, .length = READ_BYTES };
+	struct ib_send_wr send = { .opcode = IB_WR_SEND, .sg_list = &sge, .num_sge = 1 };
+
+	EXPECT(rig, !fast_register(rig, whole, 1, SZ_4K, RIGHTS));
+	sge.lkey = rig->mr->lkey;
+	EXPECT(rig, !rig_post_receive(rig, &rig->a, READ_BYTES));
+	EXPECT(rig, !rig_post_receive(rig, &rig->b, 0) && !rig_post(&rig->b, &send));
+	await_first_byte(rig);
+	EXPECT(rig, !post_message(rig, IB_WR_SEND_WITH_INV, 0, 0));
+	EXPECT(rig, rig_await(&rig->b.receives) >= 0);
+	memset(rig->b.buffer, SPOILT, READ_BYTES);
+	EXPECT(rig, rig_await(&rig->b.sends) >= 0 && rig_await(&rig->a.sends) >= 0);
+	EXPECT(rig, !rig->a.buffer[0] && !memchr(rig->a.buffer, SPOILT, READ_BYTES));
+}
+
 static void dma_region_and_inline(struct rig *rig)
 {
 	EXPECT(rig, !rig_post_receive(rig, &rig->b, BUFFER_BYTES));
@@ -394,6 +472,9 @@ const struct test_case test_cases[] = {
 	{ "fenced_invalidate", fenced_invalidate, IB_QPT_RC },
 	{ "partial_mapping", partial_mapping, IB_QPT_RC },
 	{ "send_with_invalidate", send_with_invalidate, IB_QPT_RC },
+	{ "local_invalidate_during_reads", local_invalidate_during_reads, IB_QPT_RC },
+	{ "remote_invalidate_during_reads", remote_invalidate_during_reads, IB_QPT_RC },
+	{ "remote_invalidate_during_a_send", remote_invalidate_during_a_send, IB_QPT_RC },
 	{ "dma_region_and_inline", dma_region_and_inline, IB_QPT_RC },
 	{ "uc_registration", uc_registration, IB_QPT_UC },
 	{ "drain_busy", drain_busy, IB_QPT_RC },

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
+#include "lib/crowd.h"
 #include "lib/harness.h"
 #include "lib/sysctl.h"
 
@@ -190,6 +191,36 @@ CASE(regions, nothing_is_read_after_deregistration)
 
 		expect_burst_to_end(read ? IBV_WC_REM_ACCESS_ERR : IBV_WC_LOC_PROT_ERR);
 		expect_poison(source->peer->buffer, BURST_BYTES);
+	}
+}
+
+ONE_PORT(loans)
+
+/* In loopback the receiver reads the sender's own pages, and a crowd makes it late. */
+CASE(loans, nothing_is_read_after_the_sender_has_stopped)
+{
+	struct crowd *crowd;
+
+	new_pair(IBV_QPT_RC);
+	crowd = crowd_connect(8, 8);
+	start_crowd(crowd, 8, IBV_WR_RDMA_WRITE, BUFFER_SIZE);
+
+	for (int round = 0; round < repeats(60, 9); round++) {
+		note("round %d", round);
+		connect_large_mtu();
+		for (int i = 0; i < 32; i++)
+			crowd_next(crowd, true);
+		for (int i = 0; i < BURST; i++)
+			post(a, IBV_WR_RDMA_WRITE, BURST_BYTES);
+		if (round % 3)
+			check_eq(end_modify(a, round % 3 == 1 ? IBV_QPS_ERR : IBV_QPS_RESET, 0), 0);
+		else
+			check_eq(ibv_dereg_mr(a->mr), 0);
+		memset(a->buffer, 0xee, BURST_BYTES);
+
+		for (int i = 0; i < 64; i++)
+			crowd_next(crowd, true);
+		expect_poison(b->buffer, BURST_BYTES);
 	}
 }
 

@@ -5,7 +5,7 @@
  * driver's functions; r_ and s_ mark the fields of a QP's rx and tx.
  * Each NO_ macro takes one step out.
  *
- *   in_order   No ACK or NAK reaches the wire before a response that it covers.
+ *   in_order   No answer reaches the wire before an earlier response that it covers.
  *   all_sent   In the end the newest ACK or NAK has been sent since it was last
  *              owed, and so has each response. No response stands in for an ACK.
  */
@@ -43,7 +43,9 @@ bool in_order = true, all_sent = true;
 inline wire(rank, is_response)
 {
 	if
-	:: is_response -> unanswered = unanswered & ~(1 << PSN(rank))
+	:: is_response ->
+		require(in_order, !(unanswered & ((1 << PSN(rank)) - 1)));
+		unanswered = unanswered & ~(1 << PSN(rank))
 	:: else -> require(in_order, !(unanswered & ((1 << PSN(rank + 1)) - 1)))
 	fi
 }
@@ -143,13 +145,26 @@ inline publish_response()
 	ipath_ack_cancel(r_responses);
 	d_step {
 		response_psn[r_responses] = r_psn;
-		pending[r_responses] = true;
 		unanswered = unanswered | 1 << r_psn;
 		newest = ACK(r_psn);
-		r_psn++;
-		r_responses++
+		r_psn++
 	}
-	ipath_send_schedule()
+	/* respond_at_once() */
+#ifdef NO_IDLE_BEFORE_RESPONDING
+	clear = true;
+#else
+	ipath_responder_is_idle();
+#endif
+	if
+	:: d_step { clear && !ack_first[r_responses] -> wire(ACK(r_psn - 1), true) }
+#ifndef NO_SKIPPING_THE_ENTRY
+		s_response = r_responses + 1;
+#endif
+		r_responses++
+	:: d_step { pending[r_responses] = true; r_responses++ }
+		ipath_send_schedule()
+	fi;
+	atomic { old = 0; clear = false }
 }
 
 inline ipath_response_repeat(counter)
@@ -238,7 +253,7 @@ inline ipath_responder_send()
 	ack = handed_ack;
 #endif
 	do
-	:: s_response != r_responses ->
+	:: s_response < r_responses ->
 		if
 		:: ack_first[s_response] ->
 			ipath_egress(ACK(response_psn[s_response] - 1), false);

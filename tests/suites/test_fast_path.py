@@ -21,6 +21,10 @@ def in_driver(counts):
     return sum(count for name, count in counts.items() if name.endswith(" [ib_ipath]"))
 
 
+def copied(profile):
+    return sum(stored for name, stored in profile.bytes_stored.items() if "memcpy" in name)
+
+
 class Counters(LabCase):
     seconds = 30
 
@@ -60,6 +64,20 @@ class Counters(LabCase):
         chip = self.run_counted("ib_write_bw", 65536, 1000, "--tx-depth=1", "--noPeak")
         self.assertLess(chip["other_writes"], 4.5 * 1000, chip)
         self.assertLess(chip["sdma_interrupts"], 0.1 * 1000, chip)
+
+    def test_a_lone_read_or_atomic_is_answered_by_pio(self):
+        for program, size, words in ("ib_read_lat", 2, ["-s2"]), ("ib_atomic_lat", 8, []):
+            with self.subTest(program), self.opensm_paused(), \
+                    self.growth(self.lab.counters, 0) as chip:
+                self.assertEqual(self.perftest(program, "-n", "500", *words), [(size, 500)])
+            self.assertGreaterEqual(chip["pio_packets"], 500, chip)
+            self.assertEqual(chip["sdma_packets"], 0, chip)
+
+    def test_unsignalled_uc_writes_ask_for_no_interrupt(self):
+        chip = self.run_counted("ib_write_bw", 2048, 2000, "--connection=UC", "--cq-mod=100",
+                                "--noPeak")
+        self.assertGreaterEqual(chip["sdma_packets"], 2000, chip)
+        self.assertLess(chip["sdma_interrupts"], 0.1 * 2000, chip)
 
     def test_a_stream_of_small_writes_shares_its_register_writes(self):
         # Late ACKs make it a stream on any host.
@@ -116,15 +134,46 @@ class Instructions(LabCase):
     options = Options(profile=True, ipoib=False)
     seconds = 25
 
-    def profiles(self, size, messages):
-        """Return the responder's and the requester's, for WRITEs that go one at a time."""
-        profilers = [Profiler(self.lab, node) for node in (0, 1)]
+    @contextlib.contextmanager
+    def profiled(self):
+        """The list that this gives has each node's profile once the block has ended."""
+        profilers, profiles = [Profiler(self.lab, node) for node in (0, 1)], []
         with self.opensm_paused():
             firsts = [profiler.snapshot() for profiler in profilers]
+            yield profiles
+            profiles += [profiler.between(first, profiler.snapshot())
+                         for profiler, first in zip(profilers, firsts)]
+
+    def profiles(self, size, messages):
+        """Return the responder's and the requester's, for WRITEs that go one at a time."""
+        with self.profiled() as profiles:
             self.perftest("ib_write_bw", "-s", str(size), "-n", str(messages), "--mtu=4096",
                           "--tx-depth=1", "--noPeak")
-            return [profiler.between(first, profiler.snapshot())
-                    for profiler, first in zip(profilers, firsts)]
+        return profiles
+
+    def test_a_sender_copies_no_payload_of_odd_length(self):
+        """Starting perftest copies some megabytes, whatever it sends."""
+        few, many = (copied(self.profiles(65539, messages)[1]) for messages in (10, 1010))
+        self.assertLess(many - few, 0.03 * 1000 * 65539)
+
+    def test_loopback_copies_a_payload_once(self):
+        def run(program, messages):
+            with self.profiled() as profiles:
+                self.sh(f"run='{program} -F -s 65536 -n {messages} --noPeak'; $run & "
+                        "until $run localhost; do sleep 0.2; done; wait $!")
+            return copied(profiles[0])
+
+        for program in "ib_write_bw", "ib_read_bw":
+            with self.subTest(program):
+                self.assertAlmostEqual((run(program, 2010) - run(program, 10)) / (2000 * 65536), 1,
+                                       delta=0.2)
+
+    def test_a_lone_read_or_atomic_runs_no_tasklet(self):
+        for program in "ib_read_lat", "ib_atomic_lat":
+            with self.subTest(program):
+                with self.profiled() as profiles:
+                    self.perftest(program, "-n", "1000")
+                self.assertLess(profiles[0].calls["__tasklet_schedule"], 300)
 
     def test_the_profile_counts_each_call(self):
         profile = self.profiles(65536, 77)[1]

@@ -3,7 +3,8 @@
 
 from lab.options import Options
 
-from .base import TRAFFIC, LabCase
+from . import tap
+from .base import PROGRAMS, TRAFFIC, LabCase
 from .command import CommandCase, lab
 from .test_selftests import Selftests, card
 from .workload import WorkloadCase, workload_options
@@ -53,6 +54,16 @@ class TwoCardsOnACable(LabCase):
         words = [TRAFFIC, "--messages", "300", "--both"]
         self.finish_traffic([self.lab.start([*words, "--device", "ipath0"]),
                              self.lab.start([*words, "--device", "ipath1", "node0"])], 300)
+
+
+class HighDmaAddresses(LabCase):
+    """The IOMMU gives addresses from the top of the card's 48 bits."""
+
+    options = card(iommu=True, append="iommu.forcedac=1")
+    seconds = 20
+
+    def test_every_alignment_arrives(self):
+        tap.judge(self, self.sh(f"{PROGRAMS}/test_data -V loopback -t every_alignment 2>&1"))
 
 
 class SelftestsBehindIommu(Selftests, LabCase):

@@ -58,6 +58,21 @@ class Selftests:
                          [("ipath_verbs_test", "7")])
 
 
+class SlowLink(LabCase):
+    """Here the card still has packets of a region when that is invalidated."""
+
+    options = card()
+    seconds = 30
+
+    def test_verbs_that_only_the_kernel_can_post(self):
+        for port in 1, 2:
+            self.lab.control(f"@0:{port} rate 200000")
+        Selftests.test_verbs_that_only_the_kernel_can_post(self)
+        counters = "cat /sys/class/infiniband/ipath0/ports/*/hw_counters/"
+        self.assertNotEqual(self.sh(f"{counters}sequence_naks_sent").split(), ["0", "0"])
+        self.assertEqual(self.sh(f"{counters}timeouts").split(), ["0", "0"])
+
+
 class TwoCpus(Selftests, LabCase):
     options = card(cpus=2)
     seconds = 60

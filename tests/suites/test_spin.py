@@ -48,10 +48,13 @@ class Model:
 class AckHandOver(Model, unittest.TestCase):
     file = "ack.pml"
     steps = dict(
-        LOOK_AT_RESPONSES="in_order", LOOK_AT_TICKET="in_order", TICKET_BEFORE_RELEASE="in_order",
+        LOOK_AT_TICKET="in_order", TICKET_BEFORE_RELEASE="in_order",
         WORD_BEFORE_RING="in_order", KEEPING_TO_THE_RING="in_order", SCHEDULE="all_sent",
         SUPERSEDES_IN_BATCH="all_sent", SUPERSEDES_IN_WORD="all_sent", SERIAL="all_sent",
-        COMPARE_BEFORE_CLEARING="all_sent", SECOND_LOOK_FOR_ROOM="all_sent", ACK_FIRST="all_sent")
+        COMPARE_BEFORE_CLEARING="all_sent", SECOND_LOOK_FOR_ROOM="all_sent", ACK_FIRST="all_sent",
+        SKIPPING_THE_ENTRY="all_sent",
+        # A response that overtakes another also has the send side pass over that one.
+        **dict.fromkeys(("LOOK_AT_RESPONSES", "IDLE_BEFORE_RESPONDING"), "in_order|all_sent"))
 
 
 class Owner(Model, unittest.TestCase):
