@@ -243,6 +243,7 @@ static bool begins_run(const struct ipath_qp *qp, const struct ipath_packet *pac
 	if (!ipath_packet_is_middle(packet))
 		return false;
 	if (packet->op->kind == IPATH_READ_RESPONSE)
+		/* The completer checks the PSN again, under tx.lock. */
 		return packet->psn == (data_race(qp->tx.unacked_psn) & IPATH_PSN_MASK);
 	return packet->psn == qp->rx.psn && packet->length;
 }
