@@ -103,6 +103,19 @@ class Reload(LabCase):
         self.wait_for_links()
         self.traffic(100, "--both")
 
+    def test_a_process_with_the_old_managers_pid_is_left_alone(self):
+        self.sh("""
+            read pid _ </run/opensm.pid
+            kill -KILL $pid
+            while [ -d /proc/$pid ]; do sleep 0.1; done
+            modprobe -r ib_ipath; modprobe ib_ipath
+            echo $((pid - 1)) >/proc/sys/kernel/ns_last_pid
+            sleep 1000 >/dev/null 2>&1 &
+            [ $! = $pid ]
+            ipath-wait
+            kill $pid""")
+        self.wait_for_links()
+
     def test_a_replugged_cable_comes_back(self):
         self.sh(["ipath-ctl", "cable", "pull"], node=1)
         for node in (0, 1):

@@ -595,7 +595,7 @@ class SubnetManagers:
             standby.kill()
             standby.wait()
             registrations = events().count("CLIENT_REREGISTER")
-            self.sh("read pid _ </run/opensm.pid; echo $pid stale >/run/opensm.pid; ipath-wait")
+            self.sh("sed -i 's/[0-9]*$/stale/' /run/opensm.pid; ipath-wait")
         wait_for_master(self.sm, registrations)
 
         self.assertEqual([job.ended for job in jobs], [False, False])
