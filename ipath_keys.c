@@ -410,7 +410,9 @@ enum ipath_fault ipath_key_invalidate(const struct ib_pd *pd, struct ipath_mr **
 		return fault ?: IPATH_BUSY;
 
 	write_lock_irqsave(&mr->lock, flags);
-	mr->valid = false;
+	/* Otherwise a new registration has replaced the key meanwhile. */
+	if (mr->recalled)
+		mr->valid = false;
 	write_unlock_irqrestore(&mr->lock, flags);
 	return IPATH_NO_FAULT;
 }

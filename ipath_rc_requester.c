@@ -130,11 +130,16 @@ static enum ipath_step send_packets(struct ipath_qp *qp, struct ipath_wqe *wqe)
 
 static bool waiting_for_receiver(struct ipath_qp *qp)
 {
-	if (qp->tx.rnr_waiting && ktime_before(ktime_get(), qp->tx.rnr_end))
+	if (!qp->tx.rnr_waiting)
+		return false;
+	if (ktime_before(ktime_get(), qp->tx.rnr_end)) {
 		ipath_send_alarm(qp, qp->tx.rnr_end);
-	else
-		qp->tx.rnr_waiting = false;
-	return qp->tx.rnr_waiting;
+		return true;
+	}
+	qp->tx.rnr_waiting = false;
+	/* Nothing was lost, so a sequence NAK from now on is news. */
+	qp->tx.restarted = false;
+	return false;
 }
 
 /* Counts the packets from @psn up to tx.psn that had been sent before. */

@@ -163,7 +163,10 @@ static bool sdma_has_wanted(struct ipath_sdma *sdma, u64 ticket, unsigned long *
 	spin_lock_irq(&sdma->lock);
 	any = sdma->wanted > sdma->finished &&
 	      (!ticket || ticket / IPATH_MAX_PORTS > max(sdma->finished, sdma->copied));
-	*due = sdma->drop_at;
+	/* drop_at may be that of a packet that has left, while later ones are still wanted. */
+	*due = sdma->oldest_at + WITHDRAWAL_GRACE;
+	if (time_before(*due, sdma->drop_at))
+		*due = sdma->drop_at;
 	spin_unlock_irq(&sdma->lock);
 	return any;
 }

@@ -304,6 +304,19 @@ CASE(requester, rnr_retries_are_counted_for_each_request)
 	}
 }
 
+CASE(requester, sequence_nak_counts_after_an_rnr_wait)
+{
+	connect_rc();
+	post(a, IBV_WR_SEND, 10);
+	expect_packet(SEND_ONLY, 0);
+	inject_aeth(0, AETH_RNR | 1);
+	expect_packet(SEND_ONLY, 0);
+	inject_aeth(0, NAK_SEQUENCE);
+	expect_packet(SEND_ONLY, 0);
+	inject_ack(0);
+	HERE(expect_sends(1));
+}
+
 CASE(requester, timeouts_use_up_the_retry_count)
 {
 	static const uint8_t counts[] = { 0, 1, 7 };
