@@ -10,6 +10,7 @@ import stat
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from unittest import mock
 
@@ -65,6 +66,17 @@ class Refusals(CommandCase):
     def test_status_and_down_with_no_lab(self):
         self.expect(lab("status", cwd=self.folder), 1, "no lab is up for this folder")
         self.expect(lab("down", cwd=self.folder), 0, "no lab is up for this folder")
+
+    def test_a_name_needs_no_working_folder(self):
+        result = subprocess.run(["sh", "-c", 'mkdir d; cd d; rmdir ../d; "$0" down --name a', LAB],
+                                cwd=self.folder, capture_output=True, text=True)
+        self.expect(result, 0, "no lab called 'a' is up")
+
+    def test_a_record_that_a_crash_of_the_host_has_emptied(self):
+        place = self.folder / "ipath-lab" / "labs" / "lost"
+        place.mkdir(parents=True)
+        (place / "record").touch()
+        self.expect(lab("status", cwd=self.folder), 1, "no lab is up for this folder")
 
 
 class Shared(CommandCase):
@@ -295,6 +307,34 @@ class Endings(CommandCase):
         self.assertEqual(lab("exec", "--", "true").returncode, 0)
         with self.assertRaisesRegex(LabError, cause):
             staying.down()
+
+    def test_a_signal_does_not_cut_the_last_checks_short(self):
+        _, (keeper, *children) = self.up()
+        lab("exec", "--", "sh", "-c", "echo '<4>WARNING: a drill' >/dev/kmsg")
+        for process in children:
+            signal.pidfd_send_signal(process, signal.SIGSTOP)
+        with started("down") as down:
+            # The checks wait for the guest. Should the signal come first, they run all the same.
+            with self.assertRaises(subprocess.TimeoutExpired):
+                down.wait(3)
+            signal.pidfd_send_signal(keeper, signal.SIGTERM)
+            for process in children:
+                signal.pidfd_send_signal(process, signal.SIGCONT)
+            self.assertEqual(down.wait(PATIENCE), 125)
+            self.assertIn(b"a drill", down.stderr.read())
+
+    def test_up_is_interrupted_after_the_lab_has_booted(self):
+        self.addCleanup(lab, "down", cwd=self.folder)
+        with started("up", *PLAIN) as child:
+            self.await_line(child, b"ipath-lab: booting rxe on 6.12\n", child.stderr)
+            child.send_signal(signal.SIGSTOP)
+            deadline = time.monotonic() + PATIENCE
+            while lab("status").returncode:
+                self.assertLess(time.monotonic(), deadline)
+            child.send_signal(signal.SIGTERM)
+            child.send_signal(signal.SIGCONT)
+            self.assertEqual(child.wait(PATIENCE), 143)
+        self.expect(lab("status"), 1, "no lab is up")
 
     def test_a_crash_is_kept_for_down(self):
         running = self.up()

@@ -108,10 +108,14 @@ def _main(words: list[str], output: Output) -> int:
     return 0
 
 
-def _unwind(number: int, _: object) -> NoReturn:
-    """Take the labs down in order. That is bounded, so a second signal must not cut it short."""
+def ignore_ending_signals() -> None:
+    """Taking a lab down is bounded, and a signal must not cut it short."""
     for signum in ENDING_SIGNALS:
         signal.signal(signum, lambda *_: None)
+
+
+def _unwind(number: int, _: object) -> NoReturn:
+    ignore_ending_signals()
     sys.exit(128 + number)
 
 

@@ -18,7 +18,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from . import relay, sockets
-from .cli import guarded
+from .cli import guarded, ignore_ending_signals
 from .cluster import Lab
 from .host import LabError, background
 from .staying import GOOD, Record
@@ -81,6 +81,7 @@ class Keeper:
             # A signal is one more way to take the lab down, with the usual checks.
             with contextlib.suppress(SystemExit):
                 lab.monitor.wait(lambda: self._ending, None)
+                ignore_ending_signals()
 
     def main(self) -> int:
         verdict = GOOD

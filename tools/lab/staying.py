@@ -54,7 +54,12 @@ class Record:
 
     @staticmethod
     def load(place: Path) -> "Record":
-        record = pickle.loads((place / "record").read_bytes())
+        try:
+            record = pickle.loads((place / "record").read_bytes())
+        except (EOFError, pickle.UnpicklingError):
+            # Only a crash of the host cuts a record short, and that has ended the lab too.
+            (place / "record").unlink()
+            raise FileNotFoundError(place / "record") from None
         assert isinstance(record, Record)
         return record
 
@@ -90,6 +95,8 @@ class Entry:
     def remove(self) -> None:
         with locked("labs"):
             if os.fstat(self._verdict.fileno()).st_nlink:
+                # Without its record, a folder that is half removed is no lab.
+                (self.place / "record").unlink(missing_ok=True)
                 shutil.rmtree(self.place)
         runs.sweep()
 
@@ -125,7 +132,9 @@ def sweep() -> None:
 def find(name: str | None, above: bool = True) -> Entry | None:
     """Return the lab of that name, or else that of this folder or of the nearest `above` it."""
     sweep()
-    for folder in (Path.cwd(), *(Path.cwd().parents if above else ())):
+    # A name needs no working folder, which may have been removed.
+    here = Path() if name else Path.cwd()
+    for folder in (here, *(here.parents if above else ())):
         with contextlib.suppress(FileNotFoundError):
             return Entry(_place(name, folder))
     return None
@@ -196,6 +205,9 @@ def up(options: Options, name: str | None = None, owner: int | None = None) -> N
             ours.shutdown(socket.SHUT_WR)
             if not booted:
                 progress.read()
+                # It may have finished booting since our last look.
+                with contextlib.suppress(OSError):
+                    sockets.connect(place / "down").close()
                 cause = entry.verdict(wait=True)
                 entry.remove()
     if not booted:
