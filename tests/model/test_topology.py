@@ -222,7 +222,8 @@ class Shapes(TopologyCase):
 
     def test_names_with_colons_spaces_and_twins(self):
         self.load('Ca 1 "a"\n[1] "s"[1]\nSwitch 2 "s" # "MF0;x:MQM8700/U1"\n[1] "a"\n'
-                  'Ca 1 "7" # "a twin"\nCa 1 "c" # "a twin"\n')
+                  'Ca 1 "7" # "a twin"\nCa 1 "c" # "a twin"\nCa 1 "d" # "交换:a"\n')
+        self.control("@交换:a power off")
         self.control('@"7" power off')
         with self.assertRaisesRegex(Refused, 'fits both "7" and "c"'):
             self.control('@"a twin" power off')

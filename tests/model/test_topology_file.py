@@ -136,6 +136,14 @@ class Reading(TopologyCase):
         self.assertEqual([self.rate(nodes["t"], port) for port in (1, 2, 3, 4)],
                          [(1, 4, 0), (2, 1, 0), (8, 4, 2), (2, 2, 0)])
 
+    def test_a_rate_in_a_comment_is_ibnetdiscovers_alone_and_yields_to_a_setting(self):
+        ends = {"# fixed; was lid 12 1xSDR": (2, 4, 0), "# valid 2027 3x checked": (2, 4, 0),
+                'w=1 # "t" lid 9 4xDDR': (1, 2, 0), 's=1 # "t" lid 9 4xHDR': (2, 1, 0)}
+        nodes = self.load('Ca 1 "a"\n[1] "s"[5]\nSwitch 5 "s"\n[5] "a"\n' +
+                          "".join(f'[{i}] "t"[{i}] {text}\n' for i, text in enumerate(ends, 1)) +
+                          'Switch 4 "t"\n' + "".join(f'[{i}] "s"[{i}]\n' for i in (1, 2, 3, 4)))
+        self.assertEqual([self.rate(nodes["t"], port) for port in (1, 2, 3, 4)], [*ends.values()])
+
     def test_includes_modules_and_aliases(self):
         self.save('Switch 2 "s"\n@[1] "up"\n[2] "h"[1]\nHca 1 "h"\n[1] "s"[2]\n', "rack")
         self.load('Hca 1 "a"\n[1] "top"[3]\nSwitch 3 "top"\n[1] "x@up"\n[2] "y@up"\n[3] "a"\n'

@@ -116,7 +116,8 @@ bool take_target(struct request *request)
 	/* A description may hold colons too. */
 	name = next_word(request) + 1;
 	port = strrchr(name, ':');
-	if (port && isalpha((u8)*name) && !parse_number(port + 1, 0, ~0ULL, &node))
+	if (port && (isalpha((u8)*name) || !isascii(*name)) &&
+	    !parse_number(port + 1, 0, ~0ULL, &node))
 		port = NULL;
 	if (port)
 		*port++ = '\0';

@@ -206,6 +206,7 @@ static void parse_port(struct parser *parser, struct text *text, bool has_alias)
 	struct topology_node *node = parser->node;
 	unsigned int number = parse_port_number(text);
 	struct topology_port *port;
+	char *settings;
 	u64 guid;
 
 	if (!node)
@@ -236,6 +237,7 @@ static void parse_port(struct parser *parser, struct text *text, bool has_alias)
 	}
 
 	port->rate = parser->rate;
+	settings = text->rest;
 	while (rate_take_setting(text, &port->rate))
 		;
 	text_expect_end(text);
@@ -246,6 +248,11 @@ static void parse_port(struct parser *parser, struct text *text, bool has_alias)
 		text->rest = comment;
 	}
 	rate_from_comment(text, &port->rate);
+
+	/* The line's own settings outweigh its comment. */
+	text->rest = settings;
+	while (rate_take_setting(text, &port->rate))
+		;
 }
 
 static void parse_guid_setting(struct text *text, struct guids *guids)

@@ -65,6 +65,8 @@ bool rate_take_setting(struct text *text, struct link_rate *rate)
 		rate->widths = widths_of_setting(text_number(text, "the width", 1, 31));
 	} else if (take_key(text, "s", "speed")) {
 		rate->speeds = and_lower(text_number(text, "the speed", 0, SPEED_ALL) ?: SPEED_QDR);
+		rate->extended_speeds = 0;
+		rate->fdr10 = false;
 	} else if (take_key(text, "e", "extspeed")) {
 		rate->extended_speeds = and_lower(text_number(text, "the extended speed", 0,
 							      EXTENDED_ALL));
@@ -94,19 +96,21 @@ static void parse_rate(struct text *text, u64 lanes, struct link_rate *rate)
 	};
 }
 
-/* The rate counts only where ibnetdiscover puts it, after a LID: other comments are people's. */
+/*
+ * The rate counts only where ibnetdiscover puts it: after a LID that begins the comment or
+ * follows a description. Other comments are people's.
+ */
 void rate_from_comment(struct text *text, struct link_rate *rate)
 {
-	char *word;
 	u64 lid, lanes;
 
-	while ((word = strcasestr(text->rest, "lid"))) {
-		text->rest = word + strlen("lid");
-		if (text_take_decimal(text, &lid) && text_take_decimal(text, &lanes) &&
-		    tolower((u8)*text->rest) == 'x') {
+	do {
+		if (text_take_word(text, "lid") && text_take_decimal(text, &lid) &&
+		    text_take_decimal(text, &lanes) && tolower((u8)*text->rest) == 'x') {
 			text->rest++;
 			parse_rate(text, lanes, rate);
 			return;
 		}
-	}
+		text->rest = strchrnul(text->rest, '"');
+	} while (text_take(text, '"'));
 }
