@@ -52,7 +52,7 @@ static inline bool ipath_qp_has_lent(const struct ipath_qp *qp)
 /* Whether so many WQEs are under way that sharing a doorbell matters more than latency. */
 static inline bool ipath_sq_has_backlog(const struct ipath_qp *qp)
 {
-	return qp->tx.posted - qp->tx.acked >= IPATH_STREAM ||
+	return qp->tx.posted - qp->tx.acked >= IPATH_STREAM || qp->tx.share.crowded ||
 	       (qp->tx.streak >= IPATH_STREAM && qp->tx.posted - qp->tx.sending > 1);
 }
 

@@ -155,6 +155,7 @@ bool ipath_peer_admit(struct ipath_qp *qp, u32 packets, bool at_once)
 
 	lockdep_assert_held(&qp->tx.lock);
 
+	share->crowded = false;
 	if (peer && !at_once) {
 		struct ipath_budget *budget;
 
@@ -167,6 +168,7 @@ bool ipath_peer_admit(struct ipath_qp *qp, u32 packets, bool at_once)
 		turn->left -= min_t(u32, turn->left, packets);
 		atomic_add(packets, &budget->used);
 		share->held += packets;
+		share->crowded = atomic_read(&budget->used) - share->held >= IPATH_TIME_SLICE;
 	} else if (peer && qp->tx.posted - qp->tx.acked == 1 && !qp->tx.timed_out &&
 		   atomic_read(&peer->budgets[false].used) > SMALL_BUDGET / 2) {
 		WRITE_ONCE(peer->budgets[false].small_at, jiffies);

@@ -24,6 +24,7 @@ struct ipath_share {
 	u32 settled_psn;
 	u16 held;			/* packets */
 	bool overdue;
+	bool crowded;			/* the last packets took their turn behind other QPs' */
 };
 
 static inline bool ipath_share_may_lapse(const struct ipath_share *share)
