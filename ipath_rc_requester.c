@@ -210,8 +210,8 @@ static void note_gap_in_stream(struct ipath_qp *qp)
 
 /*
  * Whether the WQE that has just been posted should wait for others, so that
- * they share a doorbell, an interrupt and an ACK. That is for small ones in a
- * stream, whose completions nobody awaits. They go when they fill a time slice,
+ * they share a doorbell, an interrupt and an ACK. That is for those of one packet
+ * in a stream, whose completions nobody awaits. They go when they fill a time slice,
  * with the next ACK or signalled WQE, and at the latest with the clock's tick.
  * A program that chains its WQEs has made its own batch.
  */
@@ -227,7 +227,7 @@ bool ipath_requester_coalesces(struct ipath_qp *qp, bool chained)
 	if (qp->tx.streak < IPATH_STREAM || chained || qp->state != IB_QPS_RTS ||
 	    (wqe->flags & (IB_SEND_SIGNALED | IB_SEND_SOLICITED)) ||
 	    (wqe->kind != IPATH_SEND && wqe->kind != IPATH_WRITE) ||
-	    wqe->length > IPATH_MAX_PIO_PAYLOAD ||
+	    wqe->length > BIT(qp->attr.mtu_shift) ||
 	    qp->tx.posted - qp->tx.sending >= IPATH_TIME_SLICE)
 		return false;
 
