@@ -4,7 +4,7 @@
  * GPIO lines. They are open drain: driving one pulls it low, and it floats high.
  * The adapter is not registered, so that no tool that probes buses can reach the EEPROM.
  */
-#include <linux/iopoll.h>
+#include <linux/delay.h>
 
 #include "iba7322.h"
 
@@ -12,8 +12,9 @@
 #define I2C_SDA		BIT(1)
 
 #define HALF_CYCLE_US	5
-/* Twice what a module may hold the clock low for, and thrice the rest that it may ask for. */
-#define STRETCH_US	1000
+/* SMBus's limit on holding the clock low. A CPU that is held up must not use it up. */
+#define STRETCH_MS	35
+/* Thrice the rest that a module may ask for. */
 #define BUS_REST_US	60
 
 static int ipath_i2c_get_scl(void *chip)
@@ -54,14 +55,17 @@ static void ipath_i2c_set_sda(void *chip, int high)
 static int ipath_i2c_recover(struct i2c_adapter *adapter)
 {
 	struct ipath_chip *chip = container_of(adapter, struct ipath_chip, i2c);
-	int i, high;
+	int i;
 
 	for (i = 0; i < 9; i++) {
+		unsigned int polls = STRETCH_MS * USEC_PER_MSEC / HALF_CYCLE_US;
+
 		ipath_i2c_set_scl(chip, 0);
 		udelay(HALF_CYCLE_US);
 		ipath_i2c_set_scl(chip, 1);
-		if (read_poll_timeout(ipath_i2c_get_scl, high, high, 0, STRETCH_US, false, chip))
-			return -ETIMEDOUT;
+		for (; !ipath_i2c_get_scl(chip); udelay(HALF_CYCLE_US))
+			if (!polls--)
+				return -ETIMEDOUT;
 		udelay(HALF_CYCLE_US);
 	}
 	ipath_i2c_set_sda(chip, 0);
@@ -101,7 +105,7 @@ void ipath_i2c_init(struct ipath_chip *chip)
 		.getsda = ipath_i2c_get_sda,
 		.pre_xfer = ipath_i2c_recover,
 		.udelay = HALF_CYCLE_US,
-		.timeout = usecs_to_jiffies(STRETCH_US),
+		.timeout = msecs_to_jiffies(STRETCH_MS),
 	};
 	chip->i2c.algo = &i2c_bit_algo;
 	chip->i2c.algo_data = &chip->i2c_bits;
