@@ -53,6 +53,7 @@ static void go_back(struct ipath_qp *qp)
 	qp->tx.sending = qp->tx.acked;
 	qp->tx.psn = qp->tx.unacked_psn;
 	qp->tx.restarted = true;
+	qp->tx.rnr_ended = false;
 	qp->tx.timing = false;
 	ipath_peer_go_back(qp, qp->tx.timed_out);
 }
@@ -74,7 +75,7 @@ static void retry_requests(struct ipath_qp *qp, enum ipath_fault cause)
 /* All that was in flight behind a loss tells of it again; that is no new loss. */
 static void retry_once(struct ipath_qp *qp)
 {
-	if (!qp->tx.restarted)
+	if (!qp->tx.restarted || qp->tx.rnr_ended)
 		retry_requests(qp, IPATH_FAULT_SEQUENCE);
 }
 

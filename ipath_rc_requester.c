@@ -137,8 +137,7 @@ static bool waiting_for_receiver(struct ipath_qp *qp)
 		return true;
 	}
 	qp->tx.rnr_waiting = false;
-	/* Nothing was lost, so a sequence NAK from now on is news. */
-	qp->tx.restarted = false;
+	qp->tx.rnr_ended = true;
 	return false;
 }
 

@@ -317,6 +317,21 @@ CASE(requester, sequence_nak_counts_after_an_rnr_wait)
 	HERE(expect_sends(1));
 }
 
+/* The responder ignores all but the packet that it has refused, so that one must go again. */
+CASE(requester, early_repeat_after_an_rnr_wait_sends_all)
+{
+	new_pair(IBV_QPT_RC);
+	a->attr.timeout = 20;
+	script_connect();
+	post(a, IBV_WR_SEND, 2 * MTU);
+	HERE(expect_message(IBV_WR_SEND, 2 * MTU, 0, 0));
+	inject_aeth(0, AETH_RNR | 1);
+	HERE(expect_message(IBV_WR_SEND, 2 * MTU, 0, 0));
+	HERE(expect_message(IBV_WR_SEND, 2 * MTU, 0, 0));
+	inject_ack(1);
+	HERE(expect_sends(1));
+}
+
 CASE(requester, timeouts_use_up_the_retry_count)
 {
 	static const uint8_t counts[] = { 0, 1, 7 };
