@@ -13,7 +13,7 @@
 #define FAST_PAGES	8
 
 static struct ib_device *device;
-static DEFINE_PER_CPU(bool, posting);
+static struct task_struct *poster;
 
 bool rig_expect(struct rig *rig, bool holds, int line)
 {
@@ -34,25 +34,24 @@ static void completed(struct ib_cq *cq, struct ib_wc *wc)
 	struct tally *tally = container_of(wc->wr_cqe, struct tally, cqe);
 
 	tally->last = *wc;
-	tally->inside_verb |= this_cpu_read(posting);
+	tally->inside_verb |= READ_ONCE(poster) == current;
 	if (wc->status == IB_WC_WR_FLUSH_ERR)
 		atomic_inc(&tally->flushed);
 	complete(&tally->arrived);
 }
 
-/* With interrupts off, as upper layers do. */
+/* Under a lock that turns interrupts off, as upper layers do. On PREEMPT_RT it may sleep. */
 int rig_post(struct end *end, struct ib_send_wr *wr)
 {
-	unsigned long flags;
+	static DEFINE_SPINLOCK(lock);
 	int err;
 
 	wr->wr_cqe = &end->sends.cqe;
 	wr->send_flags |= IB_SEND_SIGNALED;
-	local_irq_save(flags);
-	this_cpu_write(posting, true);
+	guard(spinlock_irqsave)(&lock);
+	WRITE_ONCE(poster, current);
 	err = ib_post_send(end->qp, wr, NULL);
-	this_cpu_write(posting, false);
-	local_irq_restore(flags);
+	WRITE_ONCE(poster, NULL);
 	return err;
 }
 

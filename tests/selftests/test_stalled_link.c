@@ -3,6 +3,8 @@
  * QPs whose packets wait in the card for a link that is slow or has no credits:
  * their timers, their flushes, and what becomes of other QPs' packets beside theirs.
  */
+#include <sys/times.h>
+
 #include "lib/harness.h"
 #include "lib/script.h"
 
@@ -10,6 +12,18 @@ WIRE_ONLY(stalled)
 
 #define SLOT		512
 #define SLOTS		24
+
+/*
+ * For 20 ms of ticks after an earlier case's halt, the driver takes the link for slow. It then
+ * copies packets, and does not wait for those to be taken back.
+ */
+static void hold_credits(void)
+{
+	clock_t start = times(NULL);
+
+	wait_until(times(NULL) - start > sysconf(_SC_CLK_TCK) / 25);
+	fabric("@:1 credits hold");
+}
 
 static struct end *new_sender(enum ibv_qp_type type)
 {
@@ -59,7 +73,7 @@ static void stop_among_others(enum ibv_qp_type type, enum ibv_qp_state state)
 	/* This brings RC its credits. */
 	transfer(stopped, type == IBV_QPT_RC ? IBV_WR_RDMA_WRITE : IBV_WR_SEND, 0);
 	trace_start();
-	fabric("@:1 credits hold");
+	hold_credits();
 	post(small, IBV_WR_SEND, 8);
 	for (int i = 0; i < SLOTS; i++) {
 		post_slot(others[0], i);
@@ -118,7 +132,7 @@ CASE(stalled, error_flushes_and_rc_loses_nothing)
 	pair_reconnect(other, other->peer);
 	stopped = new_sender(IBV_QPT_RC);
 	trace_start();
-	fabric("@:1 credits hold");
+	hold_credits();
 	for (int i = 0; i < SLOTS; i++) {
 		post(other, IBV_WR_RDMA_WRITE, SLOT, i * SLOT, i * SLOT);
 		post(stopped, IBV_WR_RDMA_WRITE, SLOT, i * SLOT, i * SLOT);
@@ -168,7 +182,7 @@ CASE(stalled, deregistration_loses_no_packet)
 
 	e->buffer = memcpy(pages, own, e->size);
 	e->mr = register_region(e->pd, pages, e->size, 0);
-	fabric("@:1 credits hold");
+	hold_credits();
 	for (int i = 0; i < SLOTS; i++)
 		post_slot(e, i);
 
@@ -186,7 +200,7 @@ CASE(stalled, error_takes_back_read_responses)
 	new_pair(IBV_QPT_RC);
 	a->attr.path_mtu = IBV_MTU_1024;
 	script_listen(IBV_QPS_RTS);
-	fabric("@:1 credits hold");
+	hold_credits();
 	inject_rdma(READ_REQUEST, 0, 0, 8 * 1024);
 	wait_until(counter(1, "sdma_packets") >= queued + 8);
 
@@ -204,7 +218,7 @@ CASE(stalled, qp_that_fails_by_itself_flushes_too)
 	new_pair(IBV_QPT_RC);
 	a->attr.path_mtu = IBV_MTU_1024;
 	script_connect();
-	fabric("@:1 credits hold");
+	hold_credits();
 	for (int i = 0; i < SLOTS; i++) {
 		post_slot(other, i);
 		post(a, IBV_WR_RDMA_WRITE, 1024);
@@ -235,7 +249,7 @@ CASE(stalled, timer_waits_for_the_card)
 		uint64_t timeouts = counter(1, "timeouts");
 
 		note("%u bytes", lengths[i]);
-		fabric("@:1 credits hold");
+		hold_credits();
 		post(ends[i], IBV_WR_RDMA_WRITE, lengths[i]);
 		usleep(1000000);
 		expect_idle(ends[i]);
@@ -256,7 +270,7 @@ CASE(stalled, short_stall_leaves_the_peer_its_time)
 	a->attr.timeout = 15;
 	a->attr.retry_cnt = 0;
 	script_listen(IBV_QPS_RTS);
-	fabric("@:1 credits hold");
+	hold_credits();
 	post(a, IBV_WR_RDMA_WRITE, 8);
 	usleep(70000);
 	released = seconds();
@@ -271,7 +285,7 @@ CASE(stalled, timer_does_not_wait_for_ever)
 	a->attr.timeout = 12;
 	a->attr.retry_cnt = 0;
 	pair_connect(a, b);
-	fabric("@:1 credits hold");
+	hold_credits();
 	post(a, IBV_WR_RDMA_WRITE, 8);
 	expect_send(a, IBV_WC_RETRY_EXC_ERR);
 }
