@@ -44,14 +44,16 @@ static void completed(struct ib_cq *cq, struct ib_wc *wc)
 int rig_post(struct end *end, struct ib_send_wr *wr)
 {
 	static DEFINE_SPINLOCK(lock);
+	unsigned long flags;
 	int err;
 
 	wr->wr_cqe = &end->sends.cqe;
 	wr->send_flags |= IB_SEND_SIGNALED;
-	guard(spinlock_irqsave)(&lock);
+	spin_lock_irqsave(&lock, flags);
 	WRITE_ONCE(poster, current);
 	err = ib_post_send(end->qp, wr, NULL);
 	WRITE_ONCE(poster, NULL);
+	spin_unlock_irqrestore(&lock, flags);
 	return err;
 }
 
