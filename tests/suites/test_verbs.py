@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Stock programs and the byte comparer between two nodes, for each pairing of drivers."""
 
+import contextlib
 import json
 import re
 
@@ -207,8 +208,9 @@ class BesideQib:
             for node in 0, 1:
                 self.sh(f"ibportstate {PATIENT} -D 0 1 mtu {code}", node)
 
-        with self.opensm_paused():
-            self.addCleanup(set_mtu, 5)
+        # opensm would take the link down, if it saw an MTU that it has not chosen.
+        with self.opensm_paused(), contextlib.ExitStack() as undo:
+            undo.callback(set_mtu, 5)
             set_mtu(4)
             self.assertRegex(self.sh(["ibv_devinfo"], 1), r"active_mtu:\s+2048")
             self.pingpong("rc", "-m", "4096", "-s", "10000", iterations=10)
