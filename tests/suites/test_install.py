@@ -168,8 +168,8 @@ class OrdinaryUser(unittest.TestCase):
             tree.install("ipath-lab")
             self.latency(tree, "ipath-lab pair -- ib_send_lat")
 
-    def test_the_package_on_debian_13_with_both_attachments(self):
-        with trees.tree("13") as tree:
+    def test_the_package_on_debian_13_with_both_drivers(self):
+        with trees.tree("13", "passwd") as tree:
             tree.install("ipath-lab")
             self.latency(tree, "ipath-lab pair -- ib_send_lat >/dev/null && "
                                "ipath-lab pair --driver ipath,qib -- ib_send_lat")
