@@ -234,6 +234,26 @@ class BuildingInLatest(Building, unittest.TestCase):
         self.assertEqual(run(["perl", "scripts/checkpatch.pl", "--strict", "--quiet", "--terse",
                               "--no-summary", "--show-types", "--file", *files], cwd=self.tree), "")
 
+    def test_sparse(self):
+        # Debian's sparse lacks two built-ins that the headers use. A comma drops qualifiers.
+        checker = self.folder / "sparse"
+        checker.write_text("#!/bin/sh\nexec sparse '-D__builtin_strlen(s)=(sizeof(s) - 1)' "
+                           "'-D__typeof_unqual__(x)=__typeof__(((void)0, (x)))' \"$@\"\n")
+        checker.chmod(0o755)
+        self.build("checked", forms="m")
+        words = ("-C", self.tree, f"O={self.folder / 'checked'}", "W=1", "C=2", f"CHECK={checker}")
+        # That remark is on the kernel's own header, and any file that includes it gets it.
+        self.assertEqual(re.sub(r".*note: in included file:\n"
+                                r".*/rvt-abi.h:.*array of flexible structures\n", "",
+                                make(*words, f"{DRIVER}/")), "")
+
+        # Sparse gives up on a file, and the build on sparse, without failing.
+        planted = self.tree / DRIVER / "planted.c"
+        self.addCleanup(planted.unlink)
+        planted.write_text('#include "ipath_qp.h"\nu32 order(__be32 psn);\n'
+                           "u32 order(__be32 psn) { return psn; }\n")
+        self.assertIn("restricted __be32", make(*words, f"{DRIVER}/planted.o"))
+
     def test_the_copy_has_no_layer_for_older_kernels(self):
         self.assertIn("ib_ipath-y", (self.tree / DRIVER / "Makefile").read_text())
         for name, text in contents(self.tree / DRIVER).items():
