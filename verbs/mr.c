@@ -68,20 +68,34 @@ struct ib_mr *ipath_get_dma_mr(struct ib_pd *pd, int access)
 	return pageless_region(pd, IPATH_MR_DMA, U64_MAX, access);
 }
 
+static void note_pages(void **next, struct sg_table *table)
+{
+	struct scatterlist *sg;
+	unsigned int i;
+
+	for_each_sgtable_sg(table, sg, i) {
+		void *page = sg_virt(sg), *end = page + sg->length;
+
+		for (; page < end; page += PAGE_SIZE)
+			*next++ = page;
+	}
+}
+
 /* A page takes four bytes, so this fails unless all lie in one aligned span of 2^32 pages. */
 static bool note_bus_pages(struct ipath_mr *mr, struct sg_table *table)
 {
-	u32 *next = mr->bus_pages, i, page;
+	u32 *next = mr->bus_pages, i;
 	struct scatterlist *sg;
 
 	mr->bus_base = round_down((u64)sg_dma_address(table->sgl), BIT_ULL(32 + PAGE_SHIFT));
 	for_each_sgtable_dma_sg(table, sg, i) {
-		u64 first = (u64)(sg_dma_address(sg) - mr->bus_base) >> PAGE_SHIFT;
+		u64 page = (u64)(sg_dma_address(sg) - mr->bus_base) >> PAGE_SHIFT;
+		u64 end = page + (sg_dma_len(sg) >> PAGE_SHIFT);
 
-		if (first + (sg_dma_len(sg) >> PAGE_SHIFT) > BIT_ULL(32))
+		if (end > BIT_ULL(32))
 			return false;
-		for (page = 0; page < sg_dma_len(sg) >> PAGE_SHIFT; page++)
-			*next++ = first + page;
+		while (page < end)
+			*next++ = page++;
 	}
 	return true;
 }
@@ -108,10 +122,8 @@ struct ib_mr *ipath_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iov
 				struct ib_dmah *dmah, struct ib_udata *udata)
 {
 	int err = ib_no_udata_io(udata);
-	struct scatterlist *sg;
 	struct ib_umem *umem;
 	struct ipath_mr *mr;
-	u32 i, offset;
 
 	if (err)
 		return ERR_PTR(err);
@@ -132,10 +144,8 @@ struct ib_mr *ipath_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iov
 		ib_umem_release(umem);
 		return ERR_PTR(-ENOMEM);
 	}
-	for_each_sgtable_sg(&umem->sgt_append.sgt, sg, i)
-		for (offset = 0; offset < sg->length; offset += PAGE_SIZE)
-			mr->pages[mr->page_count++] = sg_virt(sg) + offset;
-
+	note_pages(mr->pages, &umem->sgt_append.sgt);
+	mr->page_count = ib_umem_num_pages(umem);
 	mr->umem = umem;
 	mr->access = access;
 	mr->page_shift = PAGE_SHIFT;
