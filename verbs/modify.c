@@ -114,38 +114,33 @@ static bool bad_path(struct ib_device *ibdev, const struct rdma_ah_attr *attr)
 	       ipath_over(ibdev, "dlid", rdma_ah_get_dlid(attr), IPATH_MULTICAST_LID - 1);
 }
 
-static bool bad_values(const struct ipath_qp *qp, const struct ib_qp_attr *attr, int mask)
+static bool bad_alternate(struct ib_device *ibdev, const struct ib_qp_attr *attr)
 {
-	struct ib_device *ibdev = qp->ibqp.device;
-	const struct {
-		int bit;
-		const char *name;
-		u32 value, least, most;
-	} ranges[] = {
-		{ IB_QP_PORT, "port_num", attr->port_num, 1, ibdev->phys_port_cnt },
-		{ IB_QP_PKEY_INDEX, "pkey_index", attr->pkey_index, 0, IPATH_PKEYS - 1 },
-		{ IB_QP_ALT_PATH, "alt_port_num", attr->alt_port_num, 1, ibdev->phys_port_cnt },
-		{ IB_QP_ALT_PATH, "alt_pkey_index", attr->alt_pkey_index, 0, IPATH_PKEYS - 1 },
-		{ IB_QP_ALT_PATH, "alt_timeout", attr->alt_timeout, 0, MAX_TIMER_CODE },
-		{ IB_QP_PATH_MTU, "path_mtu", attr->path_mtu, IB_MTU_256, IB_MTU_4096 },
-		{ IB_QP_DEST_QPN, "dest_qp_num", attr->dest_qp_num, 0, IPATH_QPN_MASK },
-		{ IB_QP_TIMEOUT, "timeout", attr->timeout, 0, MAX_TIMER_CODE },
-		{ IB_QP_MIN_RNR_TIMER, "min_rnr_timer", attr->min_rnr_timer, 0, MAX_TIMER_CODE },
-		{ IB_QP_RETRY_CNT, "retry_cnt", attr->retry_cnt, 0, MAX_RETRIES },
-		{ IB_QP_RNR_RETRY, "rnr_retry", attr->rnr_retry, 0, MAX_RETRIES },
-		{ IB_QP_MAX_DEST_RD_ATOMIC, "max_dest_rd_atomic", attr->max_dest_rd_atomic, 0,
-		  IPATH_MAX_DEST_RD_ATOMIC },
-		{ IB_QP_PATH_MIG_STATE, "path_mig_state", attr->path_mig_state, 0, IB_MIG_ARMED },
-		{ IB_QP_STATE, "qp_state", attr->qp_state, 0, IB_QPS_ERR },
-	};
-	unsigned int i;
+	return ipath_outside(ibdev, "alt_port_num", attr->alt_port_num, 1, ibdev->phys_port_cnt) ||
+	       ipath_over(ibdev, "alt_pkey_index", attr->alt_pkey_index, IPATH_PKEYS - 1) ||
+	       ipath_over(ibdev, "alt_timeout", attr->alt_timeout, MAX_TIMER_CODE) ||
+	       bad_path(ibdev, &attr->alt_ah_attr);
+}
 
-	for (i = 0; i < ARRAY_SIZE(ranges); i++)
-		if ((mask & ranges[i].bit) && ipath_outside(ibdev, ranges[i].name, ranges[i].value,
-							    ranges[i].least, ranges[i].most))
-			return true;
-	return ((mask & IB_QP_AV) && bad_path(ibdev, &attr->ah_attr)) ||
-	       ((mask & IB_QP_ALT_PATH) && bad_path(ibdev, &attr->alt_ah_attr));
+static bool bad_values(struct ib_device *ibdev, const struct ib_qp_attr *attr, int mask)
+{
+#define OUTSIDE(bit, field, least, most) \
+	((mask & (bit)) && ipath_outside(ibdev, #field, attr->field, least, most))
+
+	return OUTSIDE(IB_QP_PORT, port_num, 1, ibdev->phys_port_cnt) ||
+	       OUTSIDE(IB_QP_PKEY_INDEX, pkey_index, 0, IPATH_PKEYS - 1) ||
+	       OUTSIDE(IB_QP_PATH_MTU, path_mtu, IB_MTU_256, IB_MTU_4096) ||
+	       OUTSIDE(IB_QP_DEST_QPN, dest_qp_num, 0, IPATH_QPN_MASK) ||
+	       OUTSIDE(IB_QP_TIMEOUT, timeout, 0, MAX_TIMER_CODE) ||
+	       OUTSIDE(IB_QP_MIN_RNR_TIMER, min_rnr_timer, 0, MAX_TIMER_CODE) ||
+	       OUTSIDE(IB_QP_RETRY_CNT, retry_cnt, 0, MAX_RETRIES) ||
+	       OUTSIDE(IB_QP_RNR_RETRY, rnr_retry, 0, MAX_RETRIES) ||
+	       OUTSIDE(IB_QP_MAX_DEST_RD_ATOMIC, max_dest_rd_atomic, 0, IPATH_MAX_DEST_RD_ATOMIC) ||
+	       OUTSIDE(IB_QP_PATH_MIG_STATE, path_mig_state, 0, IB_MIG_ARMED) ||
+	       OUTSIDE(IB_QP_STATE, qp_state, 0, IB_QPS_ERR) ||
+	       ((mask & IB_QP_AV) && bad_path(ibdev, &attr->ah_attr)) ||
+	       ((mask & IB_QP_ALT_PATH) && bad_alternate(ibdev, attr));
+#undef OUTSIDE
 }
 
 /* Returns why the QP cannot make this transition, or NULL. */
@@ -310,14 +305,16 @@ int ipath_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struc
 	if (mask & ~IB_QP_ATTR_STANDARD_BITS)
 		return ipath_refuse(ibqp->device, -EOPNOTSUPP, "attr_mask %#x has unknown bits",
 				    mask);
-	if (bad_values(qp, attr, mask))
+	if (bad_values(ibqp->device, attr, mask))
 		return -EINVAL;
 
 	guard(mutex)(&qp->state_mutex);
 	request.slots = slots_wanted(qp, attr, mask);
-	request.ring = kcalloc(request.slots, sizeof(*request.ring), GFP_KERNEL_ACCOUNT);
-	if (!request.ring)
-		return -ENOMEM;
+	if (request.slots) {
+		request.ring = kcalloc(request.slots, sizeof(*request.ring), GFP_KERNEL_ACCOUNT);
+		if (!request.ring)
+			return -ENOMEM;
+	}
 
 	make_change(&request);
 	kfree(request.ring);
