@@ -174,16 +174,16 @@ static enum ipath_step loop_back(struct ipath_qp *qp, struct ipath_outgoing *out
 	if (step != IPATH_BLOCKED)
 		return step == IPATH_STEPPED ? finish_packet(out) : step;
 
-	most = ipath_turn_take(&qp->tx.way_out, &receiver_of(out)->turns);
+	most = ipath_turn_take(&qp->wakers->way_out, &receiver_of(out)->turns);
 	if (!most)
 		return IPATH_BLOCKED;
 	if (qp->transport == IB_OPCODE_RC && is_worth_lending(out) &&
 	    queue_loan(qp, out, out->run.again ? 1 : min3(most, out->packets, qp->tx.slice))) {
-		qp->tx.way_out.left -= out->sent;
+		qp->wakers->way_out.left -= out->sent;
 		return IPATH_STEPPED;
 	}
 
-	qp->tx.way_out.left--;
+	qp->wakers->way_out.left--;
 	step = queue_copy(out, IPATH_QUEUED_IN_TURN);
 	if (step == IPATH_BLOCKED)
 		return retry_soon(qp);
@@ -278,7 +278,7 @@ static enum ipath_step by_sdma(struct ipath_qp *qp, struct ipath_outgoing *out, 
 	BUILD_BUG_ON(IPATH_TIME_SLICE > IPATH_SDMA_BURST);
 	if (!qp->tx.unlaunched)
 		ipath_sdma_reap_late(qp->dev->chip, out->port->index);
-	most = min(most, ipath_turn_take(&qp->tx.way_out, &out->port->sdma_turns));
+	most = min(most, ipath_turn_take(&qp->wakers->way_out, &out->port->sdma_turns));
 	if (!most)
 		return IPATH_BLOCKED;
 
@@ -302,9 +302,9 @@ static enum ipath_step by_sdma(struct ipath_qp *qp, struct ipath_outgoing *out, 
 		step = slots == -EBUSY ? IPATH_BLOCKED : drop_packet(out);
 	ipath_loan_end(&loan);
 
-	qp->tx.way_out.left -= out->sent;
+	qp->wakers->way_out.left -= out->sent;
 	if (step == IPATH_BLOCKED)
-		ipath_turn_wait(&qp->tx.way_out);
+		ipath_turn_wait(&qp->wakers->way_out);
 	return step;
 }
 

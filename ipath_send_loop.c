@@ -40,12 +40,13 @@ static unsigned int sdma_room(struct ipath_turn_queue *turns, unsigned int *dept
 /* Returns whether the time slice has ended with work left. */
 static bool send_slice(struct ipath_qp *qp)
 {
+	struct ipath_wakers *wakers = qp->wakers;
 	unsigned int port;
 
 	lockdep_assert_held(&qp->tx.lock);
-	ipath_turn_begin(&qp->tx.way_out);
-	ipath_turn_begin(&qp->tx.peer_turn);
-	ipath_turn_begin(&qp->tx.pace);
+	ipath_turn_begin(&wakers->way_out);
+	ipath_turn_begin(&wakers->peer_turn);
+	ipath_turn_begin(&wakers->pace);
 	qp->tx.coalescing = false;
 	qp->tx.slice = IPATH_TIME_SLICE;
 	while (qp->tx.slice && send_step(qp) == IPATH_STEPPED)
@@ -53,9 +54,9 @@ static bool send_slice(struct ipath_qp *qp)
 	for (port = 0; qp->tx.unlaunched; port++, qp->tx.unlaunched >>= 1)
 		if (qp->tx.unlaunched & 1)
 			ipath_sdma_launch(qp->dev->chip, port);
-	ipath_turn_end(&qp->tx.way_out);
-	ipath_turn_end(&qp->tx.peer_turn);
-	ipath_turn_end(&qp->tx.pace);
+	ipath_turn_end(&wakers->way_out);
+	ipath_turn_end(&wakers->peer_turn);
+	ipath_turn_end(&wakers->pace);
 	ipath_region_release(&qp->tx.region);
 	return !qp->tx.slice && (ipath_sq_has_work(qp) || ipath_responder_has_work(qp));
 }
@@ -85,8 +86,8 @@ void ipath_send_last_ack(struct ipath_qp *qp)
 {
 	send_slice(qp);
 	/* The loop would not use a turn now, nor pass it on. */
-	ipath_turn_leave(&qp->tx.way_out);
-	ipath_turn_leave(&qp->tx.pace);
+	ipath_turn_leave(&qp->wakers->way_out);
+	ipath_turn_leave(&qp->wakers->pace);
 	ipath_peer_leave(qp);
 }
 
@@ -131,14 +132,15 @@ void ipath_send_soon(struct ipath_qp *qp)
 
 static void forget_ticket(struct ipath_qp *qp)
 {
-	struct ipath_port *port = &qp->dev->ports[ipath_ticket_port(qp->awaited_ticket)];
+	struct ipath_wakers *wakers = qp->wakers;
+	struct ipath_port *port = &qp->dev->ports[ipath_ticket_port(wakers->awaited_ticket)];
 
 	lockdep_assert_held(&qp->tx.lock);
-	if (!qp->awaited_ticket)
+	if (!wakers->awaited_ticket)
 		return;
 	spin_lock(&port->ticket_lock);
-	list_del_init(&qp->ticket_link);
-	qp->awaited_ticket = 0;
+	list_del_init(&wakers->ticket_link);
+	wakers->awaited_ticket = 0;
 	spin_unlock(&port->ticket_lock);
 }
 
@@ -146,18 +148,18 @@ static void forget_ticket(struct ipath_qp *qp)
 void ipath_send_await_ticket(struct ipath_qp *qp, u64 ticket)
 {
 	struct ipath_port *port = &qp->dev->ports[ipath_ticket_port(ticket)];
-	struct ipath_qp *before;
+	struct ipath_wakers *wakers = qp->wakers, *before;
 
-	if (ipath_ticket_port(qp->awaited_ticket) != port->index)
+	if (ipath_ticket_port(wakers->awaited_ticket) != port->index)
 		forget_ticket(qp);
 
 	spin_lock(&port->ticket_lock);
-	list_del_init(&qp->ticket_link);
+	list_del_init(&wakers->ticket_link);
 	list_for_each_entry_reverse(before, &port->ticket_waiters, ticket_link)
 		if (before->awaited_ticket <= ticket)
 			break;
-	list_add(&qp->ticket_link, &before->ticket_link);
-	qp->awaited_ticket = ticket;
+	list_add(&wakers->ticket_link, &before->ticket_link);
+	wakers->awaited_ticket = ticket;
 	spin_unlock(&port->ticket_lock);
 
 	/* The engine may have made its last progress before we were on the list. */
@@ -169,15 +171,15 @@ void ipath_send_await_ticket(struct ipath_qp *qp, u64 ticket)
 void ipath_sdma_progressed(struct ipath_device *dev, unsigned int index, bool restarted)
 {
 	struct ipath_port *port = &dev->ports[index];
-	struct ipath_qp *qp, *next;
+	struct ipath_wakers *wakers, *next;
 	unsigned long flags;
 
 	spin_lock_irqsave(&port->ticket_lock, flags);
-	list_for_each_entry_safe(qp, next, &port->ticket_waiters, ticket_link) {
-		if (!restarted && !ipath_sdma_done(dev->chip, qp->awaited_ticket))
+	list_for_each_entry_safe(wakers, next, &port->ticket_waiters, ticket_link) {
+		if (!restarted && !ipath_sdma_done(dev->chip, wakers->awaited_ticket))
 			break;
-		list_del_init(&qp->ticket_link);
-		ipath_send_schedule(qp);
+		list_del_init(&wakers->ticket_link);
+		ipath_send_schedule(wakers->qp);
 	}
 	spin_unlock_irqrestore(&port->ticket_lock, flags);
 
@@ -199,6 +201,11 @@ int ipath_send_init(struct ipath_qp *qp)
 	if (!wakers)
 		return -ENOMEM;
 	wakers->qp = qp;
+	wakers->way_out.qp = qp;
+	wakers->peer_turn.qp = qp;
+	wakers->pace.qp = qp;
+	INIT_LIST_HEAD(&wakers->flush_link);
+	INIT_LIST_HEAD(&wakers->ticket_link);
 	INIT_LIST_HEAD(&wakers->watch_link);
 	tasklet_setup(&wakers->tasklet, run_tasklet);
 	timer_setup(&wakers->timer, timer_fired, 0);
@@ -206,10 +213,6 @@ int ipath_send_init(struct ipath_qp *qp)
 
 	qp->wakers = wakers;
 	spin_lock_init(&qp->tx.lock);
-	qp->tx.way_out.qp = qp;
-	qp->tx.peer_turn.qp = qp;
-	qp->tx.pace.qp = qp;
-	INIT_LIST_HEAD(&qp->ticket_link);
 	return 0;
 }
 

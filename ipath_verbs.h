@@ -194,7 +194,7 @@ enum ipath_kind {
 	IPATH_ACK,
 };
 
-/* What can run a QP's send loop. Inside the QP, it would take that from 1 KiB to 2. */
+/* A QP's timers, and its places in queues. Inside the QP, they would take it from 1 KiB to 2. */
 struct ipath_wakers {
 	struct tasklet_struct tasklet;
 	struct ipath_qp *qp;
@@ -202,6 +202,13 @@ struct ipath_wakers {
 	struct hrtimer alarm;
 	struct ipath_cq_member send_cq;
 	struct ipath_cq_member recv_cq;
+	struct ipath_turn way_out;	/* for an SDMA ring or a loopback queue */
+	struct ipath_turn peer_turn;	/* for the peer's budget */
+	struct ipath_turn pace;		/* for a service level that is paced */
+	struct list_head flush_link;	/* under the owner's queue_lock */
+	/* Written under the ticket_lock of that ticket's port. */
+	struct list_head ticket_link;
+	u64 awaited_ticket;		/* and under tx.lock */
 	/* Under the lock of the device's rq_watcher. */
 	struct list_head watch_link;
 	unsigned long watched_since;
@@ -311,9 +318,6 @@ struct ipath_qp_tx {
 	unsigned long look;		/* when the ACK timer next looks */
 	ktime_t rnr_end;
 	struct ipath_mr *region;	/* that this run of the send loop holds, or NULL */
-	struct ipath_turn way_out;	/* for an SDMA ring or a loopback queue */
-	struct ipath_turn peer_turn;	/* for the peer's budget */
-	struct ipath_turn pace;		/* for a service level that is paced */
 };
 
 struct ipath_qp {
@@ -342,24 +346,21 @@ struct ipath_qp {
 	u8 primary;		/* index into @attr.paths */
 	bool has_alternate;
 
+	/* Serialises modify, and the steps of a reset. */
+	struct mutex state_mutex;
+
 	struct ipath_qp_rx rx ____cacheline_aligned;
 	struct ipath_rq rq;
+	atomic64_t events;		/* a byte for each, the oldest lowest */
+	struct work_struct event_work;
+
 	struct ipath_qp_tx tx ____cacheline_aligned;
 
 	/* Requests from one side to the other. */
 	atomic64_t handed_ack;
 	atomic_t lent;			/* loans in loopback queues */
-	struct list_head flush_link;	/* under the owner's queue_lock */
-	atomic64_t events;		/* a byte for each, the oldest lowest */
-	struct work_struct event_work;
-
-	/* Written under the ticket_lock of that ticket's port. */
-	struct list_head ticket_link;
-	u64 awaited_ticket;		/* and under tx.lock */
 
 	unsigned int mcast_groups;	/* under the multicast table's lock */
-	/* Serialises modify, and the steps of a reset. */
-	struct mutex state_mutex;
 };
 
 static inline struct ipath_ah *to_ipath_ah(struct ib_ah *ibah)

@@ -100,9 +100,9 @@ bool ipath_congestion_holds(struct ipath_qp *qp, const struct ipath_outgoing *ou
 		return false;
 
 	if (READ_ONCE(cc->by_level)) {
-		if (!ipath_turn_take(&qp->tx.pace, &cc->paced[sl].turns))
+		if (!ipath_turn_take(&qp->wakers->pace, &cc->paced[sl].turns))
 			return true;
-		qp->tx.pace.left--;
+		qp->wakers->pace.left--;
 	} else if (ktime_before(ktime_get(), qp->tx.throttle.next)) {
 		ipath_send_alarm(qp, qp->tx.throttle.next);
 		return true;

@@ -154,8 +154,8 @@ struct ipath_queued *ipath_rx_dequeue(struct ipath_rx *rx, bool forwarded)
 static void add_flush(struct ipath_rx *rx, struct ipath_qp *qp)
 {
 	scoped_guard(spinlock_irqsave, &rx->queue_lock) {
-		if (list_empty(&qp->flush_link))
-			list_add_tail(&qp->flush_link, &rx->flushes);
+		if (list_empty(&qp->wakers->flush_link))
+			list_add_tail(&qp->wakers->flush_link, &rx->flushes);
 		WRITE_ONCE(rx->has_flushes, true);
 	}
 }
@@ -173,22 +173,22 @@ void ipath_rx_cancel_flush(struct ipath_qp *qp)
 {
 	lockdep_assert_held(&qp->tx.lock);
 	scoped_guard(spinlock, &qp->owner->queue_lock)
-		list_del_init(&qp->flush_link);
+		list_del_init(&qp->wakers->flush_link);
 }
 
 void ipath_rx_flush_one(struct ipath_rx *rx)
 {
-	struct ipath_qp *qp;
+	struct ipath_wakers *first;
 
 	scoped_guard(spinlock_irqsave, &rx->queue_lock) {
-		qp = list_first_entry_or_null(&rx->flushes, struct ipath_qp, flush_link);
-		if (qp)
-			list_del_init(&qp->flush_link);
+		first = list_first_entry_or_null(&rx->flushes, struct ipath_wakers, flush_link);
+		if (first)
+			list_del_init(&first->flush_link);
 		WRITE_ONCE(rx->has_flushes, !list_empty(&rx->flushes));
 	}
 
-	if (qp && ipath_receive_flush(qp))
-		add_flush(rx, qp);
+	if (first && ipath_receive_flush(first->qp))
+		add_flush(rx, first->qp);
 }
 
 /*

@@ -105,13 +105,13 @@ static void give_back(struct ipath_share *share, u32 packets)
 /* On return the QP holds nothing, and waits in no queue of its peer's. */
 void ipath_peer_leave(struct ipath_qp *qp)
 {
-	ipath_turn_leave(&qp->tx.peer_turn);
+	ipath_turn_leave(&qp->wakers->peer_turn);
 	give_back(&qp->tx.share, qp->tx.share.held);
 }
 
 static void set_overdue(struct ipath_qp *qp, bool overdue)
 {
-	bool waiting = qp->tx.peer_turn.waiting;
+	bool waiting = qp->wakers->peer_turn.waiting;
 
 	if (qp->tx.share.overdue == overdue)
 		return;
@@ -150,7 +150,7 @@ static struct ipath_peer *follow_path(struct ipath_qp *qp)
 bool ipath_peer_admit(struct ipath_qp *qp, u32 packets, bool at_once)
 {
 	struct ipath_peer *peer = follow_path(qp);
-	struct ipath_turn *turn = &qp->tx.peer_turn;
+	struct ipath_turn *turn = &qp->wakers->peer_turn;
 	struct ipath_share *share = &qp->tx.share;
 
 	lockdep_assert_held(&qp->tx.lock);

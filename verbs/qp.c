@@ -144,7 +144,6 @@ int ipath_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_
 
 	qp->attr.mtu_shift = ilog2(IPATH_MAX_MTU);
 	mutex_init(&qp->state_mutex);
-	INIT_LIST_HEAD(&qp->flush_link);
 	INIT_WORK(&qp->event_work, ipath_qp_deliver_events);
 
 	err = ipath_quota_take(&dev->ibdev, "QPs", &dev->qp_count, IPATH_MAX_QP);

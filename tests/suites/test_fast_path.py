@@ -6,6 +6,7 @@ import contextlib
 import re
 import time
 
+from benchmark import samples
 from lab.options import Options
 from lab.profile import Profiler
 
@@ -123,6 +124,9 @@ class Counters(LabCase):
         self.assertGreater(responder["acks_handed_over"], 0, responder)
         self.assertGreater(responder["acks_from_tasklet"], 0, responder)
         self.assertEqual(requester["timeouts"], 0, requester)
+
+    def test_a_qp_takes_at_most_2_kib_beyond_its_queues(self):
+        self.assertLessEqual(samples.memory(self.lab, 5000, 0, 0)["bytes"], 2048)
 
     def test_an_idle_fabric_leaves_the_processor_alone(self):
         before = self.lab.fabric_seconds()
