@@ -12,7 +12,7 @@ from .mads import PATIENT
 
 # What perftest's -a covers.
 ALL_SIZES = [1 << shift for shift in range(1, 24)]
-# On pci that takes minutes, most of them for the sizes above 1 MiB.
+# That takes a minute or more, most of it for the sizes above 1 MiB.
 SOME_SIZES = [2, 1024, 32768, 1 << 20]
 
 
@@ -116,7 +116,8 @@ class QibOnTwoCpus(Qib):
 
 class Ipath(Basics, Bytes, Perftests, LabCase):
     ud_operations = ("send", "send-imm")
-    seconds = 100
+    sizes = SOME_SIZES
+    seconds = 50
 
     def test_rdma_resource_shows_a_programs_qps(self):
         def qps():
@@ -234,13 +235,16 @@ class QibIpath(Basics, Bytes, Perftests, LabCase):
     long = True
 
 
-class IpathQibAllSizes(Perftests, LabCase):
-    options = IpathQib.options
+class IpathAllSizes(Perftests, LabCase):
     seconds = 120
     long = True
 
 
-class QibIpathAllSizes(IpathQibAllSizes):
+class IpathQibAllSizes(IpathAllSizes):
+    options = IpathQib.options
+
+
+class QibIpathAllSizes(IpathAllSizes):
     options = QibIpath.options
 
 
