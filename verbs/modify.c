@@ -124,23 +124,31 @@ static bool bad_alternate(struct ib_device *ibdev, const struct ib_qp_attr *attr
 
 static bool bad_values(struct ib_device *ibdev, const struct ib_qp_attr *attr, int mask)
 {
-#define OUTSIDE(bit, field, least, most) \
-	((mask & (bit)) && ipath_outside(ibdev, #field, attr->field, least, most))
-
-	return OUTSIDE(IB_QP_PORT, port_num, 1, ibdev->phys_port_cnt) ||
-	       OUTSIDE(IB_QP_PKEY_INDEX, pkey_index, 0, IPATH_PKEYS - 1) ||
-	       OUTSIDE(IB_QP_PATH_MTU, path_mtu, IB_MTU_256, IB_MTU_4096) ||
-	       OUTSIDE(IB_QP_DEST_QPN, dest_qp_num, 0, IPATH_QPN_MASK) ||
-	       OUTSIDE(IB_QP_TIMEOUT, timeout, 0, MAX_TIMER_CODE) ||
-	       OUTSIDE(IB_QP_MIN_RNR_TIMER, min_rnr_timer, 0, MAX_TIMER_CODE) ||
-	       OUTSIDE(IB_QP_RETRY_CNT, retry_cnt, 0, MAX_RETRIES) ||
-	       OUTSIDE(IB_QP_RNR_RETRY, rnr_retry, 0, MAX_RETRIES) ||
-	       OUTSIDE(IB_QP_MAX_DEST_RD_ATOMIC, max_dest_rd_atomic, 0, IPATH_MAX_DEST_RD_ATOMIC) ||
-	       OUTSIDE(IB_QP_PATH_MIG_STATE, path_mig_state, 0, IB_MIG_ARMED) ||
-	       OUTSIDE(IB_QP_STATE, qp_state, 0, IB_QPS_ERR) ||
+	return ((mask & IB_QP_STATE) &&
+		ipath_over(ibdev, "qp_state", attr->qp_state, IB_QPS_ERR)) ||
+	       ((mask & IB_QP_PORT) &&
+		ipath_outside(ibdev, "port_num", attr->port_num, 1, ibdev->phys_port_cnt)) ||
+	       ((mask & IB_QP_PKEY_INDEX) &&
+		ipath_over(ibdev, "pkey_index", attr->pkey_index, IPATH_PKEYS - 1)) ||
+	       ((mask & IB_QP_PATH_MTU) &&
+		ipath_outside(ibdev, "path_mtu", attr->path_mtu, IB_MTU_256, IB_MTU_4096)) ||
+	       ((mask & IB_QP_DEST_QPN) &&
+		ipath_over(ibdev, "dest_qp_num", attr->dest_qp_num, IPATH_QPN_MASK)) ||
+	       ((mask & IB_QP_TIMEOUT) &&
+		ipath_over(ibdev, "timeout", attr->timeout, MAX_TIMER_CODE)) ||
+	       ((mask & IB_QP_MIN_RNR_TIMER) &&
+		ipath_over(ibdev, "min_rnr_timer", attr->min_rnr_timer, MAX_TIMER_CODE)) ||
+	       ((mask & IB_QP_RETRY_CNT) &&
+		ipath_over(ibdev, "retry_cnt", attr->retry_cnt, MAX_RETRIES)) ||
+	       ((mask & IB_QP_RNR_RETRY) &&
+		ipath_over(ibdev, "rnr_retry", attr->rnr_retry, MAX_RETRIES)) ||
+	       ((mask & IB_QP_MAX_DEST_RD_ATOMIC) &&
+		ipath_over(ibdev, "max_dest_rd_atomic", attr->max_dest_rd_atomic,
+			   IPATH_MAX_DEST_RD_ATOMIC)) ||
+	       ((mask & IB_QP_PATH_MIG_STATE) &&
+		ipath_over(ibdev, "path_mig_state", attr->path_mig_state, IB_MIG_ARMED)) ||
 	       ((mask & IB_QP_AV) && bad_path(ibdev, &attr->ah_attr)) ||
 	       ((mask & IB_QP_ALT_PATH) && bad_alternate(ibdev, attr));
-#undef OUTSIDE
 }
 
 /* Returns why the QP cannot make this transition, or NULL. */
