@@ -301,7 +301,7 @@ struct ipath_qp_tx {
 		bool in_burst;		/* the last response has left packets unacknowledged */
 		bool repeated;		/* early, and no response since */
 		bool rnr_waiting;
-		bool rnr_ended;		/* the last restart was for an RNR NAK, not for a loss */
+		bool rnr_ended;		/* the last restart was for an RNR wait, which is over */
 		bool draining;
 		bool report_drained;
 		bool responds_in_error;	/* accepted responses still go out */
