@@ -9,6 +9,7 @@ import textwrap
 import unittest
 from pathlib import Path
 
+from lab.cli import STATUS_LAB_FAILED
 from lab.cluster import PATIENCE
 from lab.host import PROJECT
 
@@ -112,6 +113,20 @@ class Run(unittest.TestCase):
                 self.assertEqual(self.lines(0, "--list", *words.split()),
                                  [f"suites.test_made_up.{name}.test" for name in classes.split()])
         self.assertEqual(self.lines(2, "nonesuch"), [])
+
+    def test_a_builder_that_fails_or_dies_ends_the_run(self):
+        for ending in "Options.check(self)", "os.kill(os.getpid(), signal.SIGKILL)":
+            self.write(f"""
+                class Doomed(Options):
+                    def check(self):
+                        {ending}
+
+                class Needy(unittest.TestCase):
+                    options = Doomed(nodes=0)
+                    test = lambda self: None
+                """)
+            with self.subTest(ending):
+                self.assertEqual(self.lines(STATUS_LAB_FAILED), [])
 
     def test_what_a_class_has_started_dies_with_a_killed_run(self):
         self.write("""
