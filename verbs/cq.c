@@ -13,7 +13,7 @@ static int cq_make_ring(struct ib_device *ibdev, struct ipath_ring *ring, int en
 	if (ipath_outside(ibdev, "cqe", entries, 1, IPATH_MAX_CQE))
 		return -EINVAL;
 	err = ipath_ring_create(ring, udata ? entries : 2 * entries, stride, udata) ?:
-	      ipath_ring_announce(ring, udata);
+	      ipath_ring_announce(ibdev, ring, udata);
 	if (err)
 		ipath_ring_destroy(ring);
 	return err;
@@ -67,10 +67,11 @@ int ipath_resize_cq(struct ib_cq *ibcq, unsigned int entries, struct ib_udata *u
 	do {
 		cond_resched();
 		scoped_guard(spinlock_irqsave, &cq->lock) {
-			if (!udata && ipath_ring_ready(&cq->ring) > entries)
+			if (!udata && ipath_over(ibcq->device, "the number of queued entries",
+						 ipath_ring_ready(&cq->ring), entries))
 				err = -EINVAL;
 			else
-				err = ipath_ring_move(&cq->ring, &ring, udata);
+				err = ipath_ring_move(ibcq->device, &cq->ring, &ring, udata);
 			if (!err)
 				ibcq->cqe = entries;
 		}
@@ -78,8 +79,7 @@ int ipath_resize_cq(struct ib_cq *ibcq, unsigned int entries, struct ib_udata *u
 	mutex_unlock(&cq->mutex);
 
 	ipath_ring_destroy(&ring);
-	return err ? ipath_refuse(ibcq->device, err, "the CQ's entries cannot move to %u slots",
-				  entries) : 0;
+	return err;
 }
 
 int ipath_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)

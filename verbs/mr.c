@@ -3,6 +3,7 @@
  * The verbs that make and free memory regions. A region holds kernel addresses. A user's
  * region is mapped for the card here if it can be, and any other for each packet.
  */
+#include <linux/sched/signal.h>
 #include <rdma/ib_umem.h>
 
 #include "verbs/verbs.h"
@@ -137,7 +138,9 @@ struct ib_mr *ipath_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iov
 
 	umem = ib_umem_get_va(pd->device, start, length, access);
 	if (IS_ERR(umem))
-		return ERR_CAST(umem);
+		return ipath_refuse(pd->device, ERR_CAST(umem),
+				    "cannot pin %llu bytes at %#llx (%pe); RLIMIT_MEMLOCK is %lu",
+				    length, start, umem, rlimit(RLIMIT_MEMLOCK));
 
 	mr = mr_alloc(pd, IPATH_MR_USER, ib_umem_num_pages(umem));
 	if (!mr) {

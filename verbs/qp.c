@@ -111,7 +111,7 @@ static int qp_alloc_queues(struct ipath_qp *qp, struct ib_srq *srq, struct ib_ud
 		return -ENOMEM;
 
 	err = srq ? 0 : ipath_rq_create(&qp->rq, qp->cap.max_recv_wr, sges, udata);
-	return err ?: ipath_ring_announce(&qp->rq.ring, udata);
+	return err ?: ipath_ring_announce(qp->ibqp.device, &qp->rq.ring, udata);
 }
 
 static void qp_free_queues(struct ipath_qp *qp)

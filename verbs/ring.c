@@ -70,14 +70,16 @@ void ipath_ring_destroy(struct ipath_ring *ring)
 }
 
 /* Answers a verb that takes no driver data with the offset at which the ring can be mapped. */
-int ipath_ring_announce(const struct ipath_ring *ring, struct ib_udata *udata)
+int ipath_ring_announce(struct ib_device *ibdev, const struct ipath_ring *ring,
+			struct ib_udata *udata)
 {
 	u64 offset = ring->entry ? rdma_user_mmap_get_offset(ring->entry) : 0;
 
 	if (!udata)
 		return 0;
 	if (udata->outlen < sizeof(offset))
-		return -EINVAL;
+		return ipath_refuse(ibdev, -EINVAL, "the response needs %zu bytes of driver data",
+				    sizeof(offset));
 	return ib_is_udata_in_empty(udata) ?: ib_respond_udata(udata, offset);
 }
 
@@ -87,7 +89,8 @@ int ipath_ring_announce(const struct ipath_ring *ring, struct ib_udata *udata)
  * caller keeps both sides still during a step, and may let them work in between.
  * If the entries do not fit, or go as fast as they are copied, @ring stays as it is.
  */
-int ipath_ring_move(struct ipath_ring *ring, struct ipath_ring *other, bool user_consumes)
+int ipath_ring_move(struct ib_device *ibdev, struct ipath_ring *ring, struct ipath_ring *other,
+		    bool user_consumes)
 {
 	u32 tail = user_consumes ? READ_ONCE(ring->memory->tail) : ring->tail;
 	u32 count = user_consumes ? ipath_ring_between(ring, tail, ring->head) :
@@ -96,10 +99,10 @@ int ipath_ring_move(struct ipath_ring *ring, struct ipath_ring *other, bool user
 	u32 stale = min(copied, ring->consumed - other->consumed);
 	u32 left = MOVE_BYTES / ring->stride;
 
-	if (count >= other->slots)
+	if (ipath_over(ibdev, "the number of queued entries", count, other->slots - 1))
 		return -EINVAL;
 	if (other->moved > MOVE_LAPS * ring->slots)
-		return -EBUSY;
+		return ipath_refuse(ibdev, -EBUSY, "entries come and go faster than they move");
 
 	/* Forget the copies of what has been consumed since the last step. */
 	other->tail = (other->tail + stale) % other->slots;

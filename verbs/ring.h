@@ -32,8 +32,10 @@ struct ipath_ring {
 
 int ipath_ring_create(struct ipath_ring *ring, u32 entries, u32 stride, struct ib_udata *udata);
 void ipath_ring_destroy(struct ipath_ring *ring);
-int ipath_ring_announce(const struct ipath_ring *ring, struct ib_udata *udata);
-int ipath_ring_move(struct ipath_ring *ring, struct ipath_ring *other, bool user_consumes);
+int ipath_ring_announce(struct ib_device *ibdev, const struct ipath_ring *ring,
+			struct ib_udata *udata);
+int ipath_ring_move(struct ib_device *ibdev, struct ipath_ring *ring, struct ipath_ring *other,
+		    bool user_consumes);
 int ipath_mmap(struct ib_ucontext *context, struct vm_area_struct *vma);
 void ipath_mmap_free(struct rdma_user_mmap_entry *entry);
 

@@ -39,7 +39,7 @@ int ipath_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struct
 	if (err)
 		return err;
 	err = ipath_rq_create(&srq->rq, attr->max_wr, attr->max_sge, udata) ?:
-	      ipath_ring_announce(&srq->rq.ring, udata);
+	      ipath_ring_announce(ibsrq->device, &srq->rq.ring, udata);
 	if (err)
 		ipath_destroy_srq(ibsrq, NULL);
 	return err;
@@ -81,7 +81,7 @@ static int srq_change(struct ipath_srq *srq, const struct ib_srq_attr *attr, int
 		return -EINVAL;
 	if (mask & IB_SRQ_MAX_WR) {
 		scoped_guard(spinlock, &srq->rq.lock)
-			err = ipath_ring_move(&srq->rq.ring, ring, false);
+			err = ipath_ring_move(srq->ibsrq.device, &srq->rq.ring, ring, false);
 	}
 	if (!err)
 		srq->limit = limit;
@@ -112,8 +112,6 @@ int ipath_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr, enum ib_srq
 		scoped_guard(spinlock_irqsave, &srq->lock)
 			err = srq_change(srq, attr, mask, &ring);
 	} while (err == -EAGAIN);
-	if (err && (mask & IB_SRQ_MAX_WR))
-		ibdev_dbg(ibsrq->device, "the SRQ cannot take a max_wr of %u\n", attr->max_wr);
 out:
 	ipath_ring_destroy(&ring);
 	return err;

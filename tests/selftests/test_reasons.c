@@ -140,4 +140,20 @@ CASE(reasons, refused_modify)
 	check_eq(end_modify(a, IBV_QPS_RTS, IBV_QP_MIN_RNR_TIMER), EINVAL);
 }
 
+CASE(reasons, refused_region)
+{
+	check(!ibv_reg_mr(hca.pd, (void *)4096, 100, 0));
+}
+
+CASE(reasons, refused_resize)
+{
+	connected_pair(IBV_QPT_RC);
+	for (int i = 0; i < 3; i++) {
+		post_receive(b, 0, 8);
+		post(a, IBV_WR_SEND, 8);
+		expect_send(a, IBV_WC_SUCCESS);
+	}
+	check_eq(ibv_resize_cq(b->init.recv_cq, 2), EINVAL);
+}
+
 TEST_HARNESS_MAIN

@@ -35,7 +35,9 @@ class Reasons(LabCase):
                  r"ipath_retry: .* cause=timeout", r"ipath_qp_state: .* from=RTS to=ERR"),
                 ("wrong_pkey", r"ipath_packet_drop: .* pkey=0x8123 counter=pkey_violations"),
                 ("refused_modify", r"from RESET to RTS with attr_mask 0x1: no such transition",
-                 r"min_rnr_timer is 32, and must be from 0 to 31")):
+                 r"min_rnr_timer is 32, and must be from 0 to 31"),
+                ("refused_region", r"cannot pin 100 bytes at 0x1000 .*RLIMIT_MEMLOCK is \d+"),
+                ("refused_resize", r"queued entries is 3, and must be from 0 to 2")):
             with self.subTest(case):
                 tap.judge(self, self.sh(f"{PROGRAMS}/test_reasons -t {case} 2>&1"))
                 evidence = self.evidence()
