@@ -70,6 +70,7 @@ static struct attribute *device_attrs[] = {
 	NULL
 };
 
+/* The core would have netlink instead, but programs in use read and write these files. */
 const struct attribute_group ipath_device_group = { .attrs = device_attrs };
 
 struct cable_attribute {
