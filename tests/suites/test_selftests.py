@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Runs the programs of tests/selftests, and KUnit, on each attachment and kernel."""
+"""Runs the programs of tests/selftests, and KUnit, on each kernel."""
 
 import re
 
