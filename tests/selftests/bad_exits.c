@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * What it costs to stop, free or abandon many objects, on a link that may not move.
- * Only time shows that, so the limits here are several times what is needed.
+ * Where only time shows that, the limits are several times what is needed.
  */
 #include "lib/crowd.h"
 #include "lib/harness.h"
@@ -104,24 +104,21 @@ static void retry_for_ever(int pairs)
 	settle();
 }
 
-/* Eight times the objects may take three times as long each, and a moment more. */
-static void expect_linear(const char *what, int few, double (*cost)(int count))
-{
-	double small = cost(few), large = cost(8 * few);
-
-	printf("# %s: %d take %.0f ms, %d take %.0f ms\n", what, few, small * 1e3, 8 * few,
-	       large * 1e3);
-	check(large < 3 * 8 * small + 1.5);
-}
-
-static double exit_in_rnr_retry(int pairs)
-{
-	return kill_user(start_user(retry_for_ever, pairs));
-}
-
+/*
+ * If each QP waited for a round of the others, a pair's retries would grow with the number of
+ * pairs. They are the clock here: seconds depend on whether the host runs both CPUs at once.
+ */
 CASE(exits, in_rnr_retry)
 {
-	expect_linear("pairs", 128, exit_in_rnr_retry);
+	int pairs = 1024;
+	pid_t user = start_user(retry_for_ever, pairs);
+	uint64_t before = counter(1, "rnr_naks_received");
+	double spent = kill_user(user);
+	int rounds = (counter(1, "rnr_naks_received") - before) / pairs;
+
+	printf("# exit: %.0f ms, %d retries of each pair\n", spent * 1e3, rounds);
+	check(rounds < pairs / (on_wire() ? 10 : 4));
+	check(spent < ONE_STALL);
 }
 
 static struct end *failed_qp(struct ibv_cq *cq)
@@ -168,9 +165,13 @@ static double overflow_cqs(int count)
 	return seconds() - start;
 }
 
+/* Eight times the CQs may take three times as long each, and a moment more. */
 CASE(errors, cqs_overflow)
 {
-	expect_linear("overflows", 500, overflow_cqs);
+	double small = overflow_cqs(500), large = overflow_cqs(4000);
+
+	printf("# overflows: 500 take %.0f ms, 4000 take %.0f ms\n", small * 1e3, large * 1e3);
+	check(large < 3 * 8 * small + 1.5);
 }
 
 static void expect_flush(struct end *e)
