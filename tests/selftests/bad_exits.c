@@ -98,10 +98,13 @@ CASE(stuck, all_senders_fail_after_one_stall)
 
 static void retry_for_ever(int pairs)
 {
+	uint64_t naks = counter(1, "rnr_naks_received");
+
 	new_pair(IBV_QPT_RC);
 	b->attr.min_rnr_timer = 1;
 	start_crowd(crowd_connect(pairs, 1), 1, IBV_WR_SEND, 8);
 	settle();
+	wait_until(counter(1, "rnr_naks_received") > naks + 2 * pairs);
 }
 
 /*
