@@ -104,16 +104,16 @@ class Reload(LabCase):
         self.traffic(100, "--both")
 
     def test_a_process_with_the_old_managers_pid_is_left_alone(self):
+        # Not every kernel lets us choose a PID, so the record is made to name the new process.
         self.sh("""
-            read pid _ </run/opensm.pid
+            read pid rest </run/opensm.pid
             kill -KILL $pid
             while [ -d /proc/$pid ]; do sleep 0.1; done
             modprobe -r ib_ipath; modprobe ib_ipath
-            echo $((pid - 1)) >/proc/sys/kernel/ns_last_pid
             sleep 1000 >/dev/null 2>&1 &
-            [ $! = $pid ]
+            echo "$! $rest" >/run/opensm.pid
             ipath-wait
-            kill $pid""")
+            kill $!""")
         self.wait_for_links()
 
     def test_a_replugged_cable_comes_back(self):
