@@ -68,6 +68,11 @@ void host_check_idle(void)
 	assert(!timers);
 }
 
+/* No write is posted here. */
+void loop_drain(void)
+{
+}
+
 /* Only the capture adds a task, and none is opened. */
 void loop_add_task(struct task *task __always_unused)
 {

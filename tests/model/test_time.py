@@ -1,9 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
 """The moderation of interrupts, and strict timing."""
 
+import os
+import signal
+import struct
 import time
 
-from card import INT_MASK, INT_STATUS, TID_ERROR, CardCase, packet
+from card import (FIRST, INT_CLEAR, INT_MASK, INT_STATUS, LAST, SCRATCH, SDMA_TAIL, TID_ERROR,
+                  CardCase, packet, pbc, word)
 from harness import wait_for
 
 RECEIVE_DELAY, IDLE_DELAY, IDLE = 0xc00, 0x1188, 1 << 58
@@ -40,6 +44,32 @@ class Moderation(CardCase):
         self.a.sdma(packet())
         wait_for(lambda: self.a.read(INT_STATUS) & IDLE, "the idle interrupt")
         self.assertGreaterEqual(time.monotonic() - start, LONGEST_DELAY)
+
+
+class PostedWrites(CardCase):
+    def post_while_stopped(self, writes):
+        """The fabric finds them all waiting, as after the host has kept it off the CPU."""
+        bus, process = self.a.bus, self.fabric.process
+        self.fabric.settle()
+        process.send_signal(signal.SIGSTOP)
+        try:
+            os.waitid(os.P_PID, process.pid, os.WSTOPPED)
+            bus.socket.sendall(b"".join(
+                struct.pack("<2H3IQ2IQ", 7, bus.WRITE, 40, bus.POSTED, 0, offset, bus.BAR, 8, value)
+                for offset, value in writes))
+        finally:
+            process.send_signal(signal.SIGCONT)
+
+    def test_a_clear_cannot_swallow_an_idle_interrupt_that_comes_after_it(self):
+        self.connect()
+        self.a.write(IDLE_DELAY, 1)
+        # The first clear finds its bit clear, and the second finds it set.
+        for psn in 1, 2:
+            self.a.describe(word(pbc(packet(psn))) + packet(psn), FIRST | LAST)
+            # More than the fabric's READ_SIZE lies between the tail and the clear.
+            self.post_while_stopped([(SDMA_TAIL, psn), *[(SCRATCH, 0)] * 2000, (INT_CLEAR, IDLE)])
+            wait_for(lambda: self.a.read(INT_STATUS) & IDLE, f"idle interrupt {psn}")
+            self.assertEqual(self.b.context.psns(), [psn])
 
 
 class Strict(CardCase):

@@ -170,12 +170,18 @@ static bool run_tasks(void)
 	return worked;
 }
 
-/* Finishes the work that was posted before the call, even if the guests keep posting more. */
-void loop_settle(void)
+/* Takes in what was posted before the call. Not for a task, nor for the handler of a posting. */
+void loop_drain(void)
 {
 	for (struct task *task = tasks; task; task = task->next)
 		if (task->drain)
 			task->drain(task);
+}
+
+/* Finishes the work that was posted before the call, even if the guests keep posting more. */
+void loop_settle(void)
+{
+	loop_drain();
 	for (int round = 0; round < SETTLE_ROUNDS && run_tasks(); round++)
 		;
 }

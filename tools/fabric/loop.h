@@ -37,6 +37,7 @@ void loop_init(void);
 bool loop_watch(struct watch *watch, u32 events);
 void loop_unwatch(struct watch *watch);
 void loop_add_task(struct task *task);
+void loop_drain(void);
 void loop_settle(void);
 void loop_run(void);
 void loop_stop(void);

@@ -194,6 +194,11 @@ static void idled(struct timer *timer)
 {
 	struct port *port = container_of(timer, struct port, sdma.idling);
 
+	/*
+	 * ib_qib posts a clear and then reads the head from memory. It loses this interrupt, and
+	 * may wait for ever, if that clear lies in the socket for longer than the idle delay.
+	 */
+	loop_drain();
 	if (!sdma_backlog(port) && (REG(port, P_SEND) & TX_SDMA_INTERRUPTS))
 		interrupt_raise(port->chip, INT_IDLE(port->index));
 }
