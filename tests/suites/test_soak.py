@@ -54,7 +54,9 @@ class Soak(LabCase):
                 for line in lines]
 
     def complaints(self):
+        """The console tells why a device has failed, which a program cannot."""
         return "\n".join(f"{job.agent.name}, status {job.status}: {job.stderr}"
+                         + "".join(self.lab.log(f"{job.agent.name}.console").splitlines(True)[-5:])
                          for job in self.jobs)
 
     def await_progress(self):
