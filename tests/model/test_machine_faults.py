@@ -46,6 +46,13 @@ class Machine(CardCase):
         self.a.write(PORT_SEND, SEND_ON | SDMA_ON | SDMA_HALT)
         self.assertEqual(self.a.take_errors(), ([], []))
 
+    def test_that_chip_reports_the_halt_of_an_engine_that_a_freeze_has_stopped(self):
+        self.control("silicon held-cleanup")
+        self.control("machine freeze")
+        self.assertEqual(self.a.take_errors(), ([62], []))
+        self.a.write(PORT_SEND, SEND_ON | SDMA_ON | SDMA_HALT)
+        self.assertEqual(self.a.take_errors(), ([62], [49]))
+
     def test_a_parity_error_costs_its_packet_and_freezes_the_chip(self):
         self.control("machine pio-parity")
         self.a.pio(packet(1), 3)

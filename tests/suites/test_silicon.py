@@ -82,8 +82,10 @@ class Family:
         self.become(spec)
         self.compare_bytes()
         self.survive("sdma-halt", f"--ops write --size 8k {IMPATIENT}")
-        # ib_qib repeats no interrupt on any chip, and has no invalidation.
+        # ib_qib thaws no chip, repeats no interrupt, and has no invalidation.
         if self.options.driver == "ipath":
+            self.survive("freeze", "--ops write --size 8k")
+            self.survive("pio-parity", "--ops send --size 8")
             # opensm's packets would take the lost interrupt, or make up for it.
             with self.opensm_paused():
                 self.survive("lost-interrupt", "--ops write --size 8k --ack-timeout 25 --stall 60")

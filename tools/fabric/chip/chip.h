@@ -58,6 +58,7 @@ struct send_buffer {
 struct sdma {
 	u32 head, generation;
 	bool checks_generation, faulted;
+	bool reported; /* the halted error was raised for this fault; a freeze raises none */
 	u64 fetched; /* descriptors, ever */
 	u32 progress; /* descriptors since the last progress interrupt */
 	/* The packet being gathered */

@@ -28,6 +28,7 @@ static bool halt_on(struct port *port, u64 error)
 {
 	abandon_packet(&port->sdma);
 	port->sdma.faulted = true;
+	port->sdma.reported = true;
 	port_error(port, error | PE_SDMA_HALTED);
 	return false;
 }
@@ -304,6 +305,7 @@ static void clean_up(struct timer *timer)
 
 	abandon_packet(&port->sdma);
 	port->sdma.faulted = false;
+	port->sdma.reported = false;
 	if (silicon_has(CLEANUP_HALTS))
 		port_error(port, PE_SDMA_HALTED);
 	else
@@ -337,7 +339,7 @@ static void begin_halt(struct port *port, u64 before, u64 value)
 	 * ib_qib would take a second report of a fault's halt for the end of its clean-up, and let
 	 * go of the bit. So a chip that needs the bit held makes none.
 	 */
-	if (sdma->faulted && silicon_has(HELD_CLEANUP)) {
+	if (sdma->reported && silicon_has(HELD_CLEANUP)) {
 		if (silicon_has(HALT_ZEROES_HEAD))
 			sdma->head = 0;
 		return;
